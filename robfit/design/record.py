@@ -1,0 +1,51 @@
+"""What the rest of robfit knows of the user's data."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import pandas as pd
+
+from robfit.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class NewRows:
+    """New data as numbers: one row for each input row, NaN where a value is missing."""
+
+    x: Floats  # (m, number of columns asked for)
+    offset: Floats
+    index: pd.Index
+    y: Floats | None = None  # coded as Design.y; only when asked for
+
+
+class Encoder(Protocol):
+    """Turns new data into columns of the training design. It pickles."""
+
+    def encode(self, data: Any, columns: Ints, response: bool = False) -> NewRows:
+        """Build only the given columns, from only the variables that they need."""
+        ...
+
+
+@dataclass(frozen=True)
+class Design:
+    """The complete rows of positive weight, as finite float64 numbers."""
+
+    x: Floats  # (n, p) without the intercept, in either memory order; never written to
+    y: Floats  # (n,), or (n, 2) for cbind(); labels are coded 0, 1, ... in the order of y_levels
+    weights: Floats  # prior weights, all positive
+    offset: Floats
+    intercept: bool
+    names: pd.Index  # R's name for each column of x
+    term_names: pd.Index
+    term_of: Ints  # each column's position in term_names; a term's columns are adjacent
+    response: str
+    y_levels: tuple[Hashable, ...] | None  # for a bool, text or categorical response
+    formula: str | None  # None for matrix input
+    index: pd.Index  # the data's labels of the n rows
+    positions: Ints  # where the n rows stand in the data
+    n_input: int  # rows in the data
+    missing: Mapping[str, int]  # variable -> rows in which it is missing
+    n_incomplete: int  # rows dropped for missing values
+    notes: tuple[str, ...]  # remarks for the summary
+    encoder: Encoder
