@@ -1,0 +1,1 @@
+"""Losses, penalties, families, leverage weights and scales: each formula, written once."""

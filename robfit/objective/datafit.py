@@ -1,0 +1,113 @@
+"""The loss part of the objective, as a function of the linear predictor."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from robfit.arrays import Bools, Floats, Ints
+from robfit.objective.losses import Loss, SmoothLoss
+
+if TYPE_CHECKING:
+    from robfit.objective.families import Family
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Everything about the rows but their predictors.
+
+    A row with standardized residual u adds (leverage / stretch) rho(stretch u) to the loss.
+    """
+
+    y: Floats  # on the scale of the mean: a proportion for the binomial
+    weights: Floats  # prior weights; the number of trials for the binomial
+    offset: Floats
+    leverage: Floats
+    stretch: Floats
+
+    @classmethod
+    def plain(cls, y: Floats, weights: Floats, offset: Floats) -> Self:
+        """A sample without leverage weights."""
+        ones = np.ones(len(y))
+        return cls(y, weights, offset, ones, ones)
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, rows: Ints | Bools) -> Self:
+        return type(self)(*(values[rows] for values in vars(self).values()))
+
+
+class DataFit(ABC):
+    """sum(losses(eta)) / total. Throughout, eta includes the offset and results are a row each."""
+
+    def __init__(self, family: "Family", loss: Loss, sample: Sample) -> None:
+        self.family, self.loss, self.sample = family, loss, sample
+        self.total = float(sample.weights.sum())
+
+    def on(self, sample: Sample) -> Self:
+        """The same loss, at the same scale, on other rows."""
+        return type(self)(self.family, self.loss, sample)
+
+    def value(self, eta: Floats) -> float:
+        return float(self.losses(eta).sum()) / self.total
+
+    @abstractmethod
+    def losses(self, eta: Floats) -> Floats:
+        """Half the robust deviance, with the prior and leverage weights in it."""
+
+    @abstractmethod
+    def derivatives(self, eta: Floats) -> tuple[Floats, Floats]:
+        """The score -d losses / d eta, and the curvature d^2 losses / d eta^2."""
+
+    @abstractmethod
+    def irls_weights(self, eta: Floats) -> Floats:
+        """A curvature that is never negative and gives safe steps, if short ones."""
+
+    @abstractmethod
+    def expected(self, eta: Floats) -> tuple[Floats, Floats]:
+        """The mean curvature and the mean squared score, if the model holds."""
+
+    @abstractmethod
+    def robustness_weights(self, eta: Floats) -> Floats:
+        """psi(u) / u, between 0 and 1."""
+
+
+class ResidualFit(DataFit):
+    """A smooth loss of the linear model's residuals: scale^2 rho(sqrt(weight) r / scale)."""
+
+    loss: SmoothLoss
+
+    def __init__(self, family: "Family", loss: SmoothLoss, sample: Sample) -> None:
+        super().__init__(family, loss, sample)
+        root = np.sqrt(sample.weights)
+        self._per_residual = sample.stretch * root / family.scale
+        self._score_size = sample.leverage * root * family.scale
+        self._curvature_size = self._score_size * self._per_residual
+
+    def _argument(self, eta: Floats) -> Floats:
+        return (self.sample.y - eta) * self._per_residual
+
+    def losses(self, eta: Floats) -> Floats:
+        return self._score_size / self._per_residual * self.loss.rho(self._argument(eta))
+
+    def derivatives(self, eta: Floats) -> tuple[Floats, Floats]:
+        u = self._argument(eta)
+        return self._score_size * self.loss.psi(u), self._curvature_size * self.loss.psi_prime(u)
+
+    def irls_weights(self, eta: Floats) -> Floats:
+        return self._curvature_size * self.robustness_weights(eta)
+
+    def expected(self, eta: Floats) -> tuple[Floats, Floats]:
+        # Errors are taken as alike in all rows but not as normal, so moments are sample means.
+        errors = self._argument(eta) / self.sample.stretch
+        stretches, position = np.unique(self.sample.stretch, return_inverse=True)
+        grid = stretches if len(stretches) <= 64 else np.geomspace(*stretches[[0, -1]], 64)
+        slopes = [self.loss.psi_prime(v * errors).mean() for v in grid]
+        squares = [np.square(self.loss.psi(v * errors)).mean() for v in grid]
+        slope, square = (np.interp(stretches, grid, m)[position] for m in (slopes, squares))
+        return self._curvature_size * slope, self._score_size**2 * square
+
+    def robustness_weights(self, eta: Floats) -> Floats:
+        return self.loss.weight(self._argument(eta))

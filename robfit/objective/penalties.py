@@ -1,0 +1,206 @@
+"""Penalties. Each is a table of its derivative, which the solvers evaluate."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from robfit.errors import require_number
+from robfit.objective.choice import Choice
+
+Piece = tuple[float, float, float]
+
+
+class Penalty(Choice):
+    """P(t) = S(t; alpha lam) + (1 - alpha) lam t^2 / 2, with S piecewise quadratic.
+
+    A piece (end, slope, bend) says that S'(t; l) = slope l + bend t up to t = end l.
+    """
+
+    alpha: float = 1.0
+    adaptive: ClassVar[bool] = False  # divide each term's penalty by its size in a first fit
+    penalizes: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        require_number("alpha", self.alpha, 0, 1, "[]")
+
+    @property
+    def pieces(self) -> list[Piece]:
+        return [(np.inf, 1.0, 0.0)]
+
+    @property
+    def selects(self) -> bool:
+        """Can it set coefficients to zero?"""
+        return self.penalizes and self.alpha > 0
+
+
+@dataclass(frozen=True)
+class Lasso(Penalty):
+    """The lasso: lam |b|.
+
+    Examples
+    --------
+    >>> import robfit
+    >>> robfit.Lasso().label
+    'lasso'
+    """
+
+    names = ("lasso",)
+
+    @property
+    def label(self) -> str:
+        return "lasso"
+
+
+@dataclass(frozen=True)
+class ElasticNet(Penalty):
+    """The elastic net: lam (alpha |b| + (1 - alpha) b^2 / 2).
+
+    Parameters
+    ----------
+    alpha : float
+        The share that is not ridge, as in glmnet.
+
+    Examples
+    --------
+    >>> import robfit
+    >>> robfit.ElasticNet(0.2).label
+    'elastic net (alpha = 0.2)'
+    """
+
+    names = ("enet",)
+    alpha: float = 0.5
+
+    @property
+    def label(self) -> str:
+        return f"elastic net (alpha = {self.alpha:g})"
+
+
+@dataclass(frozen=True)
+class Ridge(Penalty):
+    """Ridge: lam b^2 / 2. It selects nothing, so lambda is cross-validated by default.
+
+    Examples
+    --------
+    >>> import robfit
+    >>> robfit.Ridge().selects
+    False
+    """
+
+    names = ("ridge",)
+    alpha = 0.0
+
+    @property
+    def label(self) -> str:
+        return "ridge"
+
+
+@dataclass(frozen=True)
+class Adaptive(Lasso):
+    """The adaptive lasso: each term's lasso penalty is divided by its size in a first robust fit.
+
+    Examples
+    --------
+    >>> import robfit
+    >>> robfit.Adaptive().label
+    'adaptive lasso'
+    """
+
+    names = ("adaptive",)
+    adaptive = True
+
+    @property
+    def label(self) -> str:
+        return "adaptive lasso"
+
+
+@dataclass(frozen=True)
+class NoPenalty(Lasso):
+    """No penalty: every term stays in.
+
+    Examples
+    --------
+    >>> import robfit
+    >>> robfit.NoPenalty().label
+    'none'
+    """
+
+    names = ("none",)
+    penalizes = False
+
+    @property
+    def label(self) -> str:
+        return "none"
+
+
+@dataclass(frozen=True)
+class _Folded(Penalty):
+    """A penalty that is flat beyond a lam, so that large coefficients are not shrunk."""
+
+    a: float
+    alpha: float = 1.0
+    least_a: ClassVar[float]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_number("a", self.a, self.least_a)
+
+    @property
+    def label(self) -> str:
+        ridge = f", alpha = {self.alpha:g}" if self.alpha < 1 else ""
+        return f"{type(self).__name__} (a = {self.a:g}{ridge})"
+
+
+@dataclass(frozen=True)
+class SCAD(_Folded):
+    """Fan and Li's SCAD: the lasso's slope up to lam, falling to none at a lam.
+
+    Parameters
+    ----------
+    a : float
+        Above 2.
+    alpha : float
+        The share that is not ridge.
+
+    Examples
+    --------
+    >>> import robfit
+    >>> robfit.SCAD(a=3, alpha=0.9).label
+    'SCAD (a = 3, alpha = 0.9)'
+    """
+
+    names = ("scad",)
+    least_a = 2.0
+    a: float = 3.7
+
+    @property
+    def pieces(self) -> list[Piece]:
+        falling = (self.a, self.a / (self.a - 1), -1 / (self.a - 1))
+        return [(1.0, 1.0, 0.0), falling, (np.inf, 0.0, 0.0)]
+
+
+@dataclass(frozen=True)
+class MCP(_Folded):
+    """Zhang's minimax concave penalty: its slope falls from lam at 0 to none at a lam.
+
+    Parameters
+    ----------
+    a : float
+        Above 1.
+    alpha : float
+        The share that is not ridge.
+
+    Examples
+    --------
+    >>> import robfit
+    >>> robfit.MCP().label
+    'MCP (a = 3)'
+    """
+
+    names = ("mcp",)
+    least_a = 1.0
+    a: float = 3.0
+
+    @property
+    def pieces(self) -> list[Piece]:
+        return [(self.a, 1.0, -1 / self.a), (np.inf, 0.0, 0.0)]

@@ -1,0 +1,58 @@
+"""Robust scales of residuals. Each works along the last axis."""
+
+import numpy as np
+from scipy.special import ndtr
+
+from robfit.arrays import Floats
+from robfit.objective.losses import Tukey
+
+OUTLIER_CUTOFF = 3.0  # in scales: 0.27% of normal residuals lie beyond
+BREAKDOWN_LOSS = Tukey(c=1.54764)  # its mean under the normal is half its maximum
+_NORMAL_MEDIAN = 0.6744897501960817
+
+
+def median_scale(residuals: Floats, fitted: Floats | int = 0) -> Floats:
+    """The median absolute residual, passing over the `fitted` ones that a fit can zero."""
+    sizes = np.sort(np.abs(residuals), axis=-1)
+    n = sizes.shape[-1]
+    middle = np.broadcast_to(np.minimum((n + fitted) // 2, n - 1), sizes.shape[:-1]).astype(int)
+    return np.take_along_axis(sizes, middle[..., None], axis=-1)[..., 0] / _NORMAL_MEDIAN
+
+
+def m_scale(residuals: Floats, fitted: Floats | int = 0, tolerance: float = 1e-12) -> Floats:
+    """The s at which sum(rho(r / s)) is (n - fitted) / 2 times rho's maximum: lmrob's S-scale."""
+    loss, n = BREAKDOWN_LOSS, residuals.shape[-1]
+    target = np.maximum(n - fitted, 1) / 2 * loss.c**2 / 6
+    scale = np.maximum(median_scale(residuals, fitted), 1e-150)
+    for _ in range(100):
+        u = np.minimum(np.abs(residuals), loss.c * scale[..., None]) / scale[..., None]
+        excess = loss.rho(u).sum(axis=-1) - target
+        step = np.clip(excess / (np.sum(u * loss.psi(u), axis=-1) + 1e-9), -0.3, 0.3)
+        scale = np.maximum(scale * np.exp(step), 1e-150)
+        if np.all((np.abs(step) < tolerance) | (scale == 1e-150)):
+            break
+    return scale
+
+
+def truncated_variance(cutoff: float) -> float:
+    """The variance of a standard normal, given that it lies within the cutoff."""
+    density = np.exp(-(cutoff**2) / 2) / np.sqrt(2 * np.pi)
+    return float(1 - 2 * cutoff * density / (2 * ndtr(cutoff) - 1))
+
+
+def reweighted_scale(residuals: Floats, fitted: Floats | int = 0) -> Floats:
+    """The standard deviation of the residuals within the outlier cutoff.
+
+    Far outliers inflate an M-scale (by 65% if they are 30% of the rows) but not this.
+    """
+    scale, sizes = median_scale(residuals, fitted), np.abs(residuals)
+    for _ in range(4):
+        unit = np.maximum(scale, 1e-150)[..., None]
+        inside = sizes <= OUTLIER_CUTOFF * unit
+        squares = np.square(sizes * inside / unit).sum(axis=-1)
+        freedom = np.maximum(inside.sum(axis=-1) - fitted, 1)
+        scale = unit[..., 0] * np.sqrt(squares / freedom / _TRUNCATED)
+    return scale
+
+
+_TRUNCATED = truncated_variance(OUTLIER_CUTOFF)
