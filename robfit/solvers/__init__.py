@@ -1,0 +1,1 @@
+"""Arrays in, a Solution out. The only package that imports numba."""

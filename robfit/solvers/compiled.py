@@ -1,0 +1,26 @@
+"""How kernels are compiled, and the BLAS and LAPACK routines that they call.
+
+numba's cache does not notice a change in another file, so each kernel stands in the same file
+as every kernel that it calls.
+"""
+
+from llvmlite.binding import add_symbol
+from numba import njit, types
+from numba.extending import get_cython_function_address
+
+# Sums may be reordered, which vectorizes them; NaN and inf keep their meaning.
+_FLAGS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+kernel = njit(cache=True, nogil=True, **_FLAGS)
+helper = njit(no_cpython_wrapper=True, **_FLAGS)  # for kernels alone to call
+
+
+def _routine(library: str, name: str, arguments: int) -> types.ExternalFunction:
+    """A Fortran routine of SciPy's, linked by name so that the kernels can be cached."""
+    address = get_cython_function_address(f"scipy.linalg.cython_{library}", name)
+    add_symbol(f"robfit_{name}", address)
+    return types.ExternalFunction(f"robfit_{name}", types.void(*[types.uintp] * arguments))
+
+
+dgemm = _routine("blas", "dgemm", 13)
+dpotrf = _routine("lapack", "dpotrf", 5)

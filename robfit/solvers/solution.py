@@ -1,0 +1,35 @@
+"""What a solver returns."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from robfit.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A sparse vector of coefficients. Column 0 is the intercept; j + 1 is the design's j."""
+
+    columns: Ints = field(default_factory=lambda: np.zeros(0, dtype=int))
+    values: Floats = field(default_factory=lambda: np.zeros(0))
+    lam: float = 0.0
+    converged: bool = True
+
+    @property
+    def support(self) -> Ints:
+        """The columns with a coefficient other than 0, in order, without the intercept."""
+        return np.sort(self.columns[(self.values != 0) & (self.columns > 0)])
+
+    def dense(self, size: int) -> Floats:
+        coef = np.zeros(size)
+        coef[self.columns] = self.values
+        return coef
+
+    def predict(self, x: Floats) -> Floats:
+        """The linear predictor without an offset, for coefficients in the units of x."""
+        slopes = (self.columns > 0) & (self.values != 0)
+        intercept = self.values[self.columns == 0].sum()
+        if 4 * slopes.sum() > x.shape[1]:
+            return intercept + x @ self.dense(x.shape[1] + 1)[1:]
+        return intercept + x[:, self.columns[slopes] - 1] @ self.values[slopes]
