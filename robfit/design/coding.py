@@ -1,0 +1,101 @@
+"""From the values of variables to columns of numbers, by R's contrasts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from robfit.arrays import Floats
+from robfit.design.bases import orthogonal_polynomials
+from robfit.design.diagnose import check_text
+from robfit.design.values import Factor, Matrix, Value, label, numbers
+from robfit.errors import InputError
+
+_MAX_ORDERED = 95  # as in R
+
+
+@dataclass(frozen=True)
+class Coding:
+    """The columns that one variable brings to a term."""
+
+    variable: int
+    names: Sequence[str]
+    first: int = 0  # the level of the first dummy
+    contrasts: Floats | None = None  # (columns, levels), for an ordered factor
+
+    def column(self, value: Value, which: int) -> Any:
+        if not isinstance(value, Factor):
+            return value.values[which] if isinstance(value, Matrix) else value
+        if self.contrasts is None:
+            return value.codes == self.first + which
+        return self.contrasts[which, value.codes]
+
+
+def coding(variable: int, name: str, value: Value, contrast: bool) -> Coding:
+    """A factor takes contrasts, or else a dummy for every level. One level has a zero column."""
+    if not isinstance(value, Factor):
+        suffixes = value.suffixes if isinstance(value, Matrix) else [""]
+        return Coding(variable, [name + suffix for suffix in suffixes])
+    names, count = [name + text for text in value.labels], len(value.levels)
+    if not contrast or value.kind != "ordered" or count == 1:
+        return Coding(variable, names[contrast:] or names, int(contrast))
+    if count > _MAX_ORDERED:
+        raise InputError(
+            f"{name!r} is an ordered factor of {count} levels, too many for polynomial "
+            f"contrasts. Write as.numeric({name}) or factor({name}, ordered = FALSE)."
+        )
+    degrees = [".L", ".Q", ".C", *(f"^{degree}" for degree in range(4, count))][: count - 1]
+    contrasts = orthogonal_polynomials({}, np.arange(float(count)), count - 1)
+    return Coding(variable, [name + degree for degree in degrees], contrasts=contrasts)
+
+
+def term_width(codings: Sequence[Coding]) -> int:
+    return prod(len(each.names) for each in codings)
+
+
+def column_names(codings: Sequence[Coding]) -> list[str]:
+    """The first variable varies fastest."""
+    return [":".join(parts[::-1]) for parts in product(*(each.names for each in codings[::-1]))]
+
+
+def term_column(codings: Sequence[Coding], values: Mapping[int, Value], which: int) -> Any:
+    result = None
+    for each in codings:
+        which, own = divmod(which, len(each.names))
+        column = each.column(values[each.variable], own)
+        result = column if result is None else result * column
+    return result
+
+
+def response_levels(value: Value, name: str) -> tuple[Any, ...] | None:
+    """Check a response on the rows of the fit, and give its labels if it has any."""
+    check_text(value, name)
+    if isinstance(value, Matrix) and len(value.values) != 2:
+        raise InputError(
+            f"The response {name!r} has {len(value.values)} columns. Give one, or two for the "
+            "successes and failures of a binomial."
+        )
+    return value.used().levels if isinstance(value, Factor) else None
+
+
+def response_numbers(value: Value, levels: tuple[Any, ...] | None, name: str) -> Floats:
+    if levels is None:
+        return numbers(value).T.copy()
+    codes = on_training_levels(value, levels, name).codes
+    return np.where(codes < 0, np.nan, codes)
+
+
+def on_training_levels(value: Value, levels: tuple[Any, ...], name: str) -> Factor:
+    if not isinstance(value, Factor):
+        raise InputError(f"{name!r} must hold labels, as it did in training, not numbers.")
+    value = value.on_levels(levels, keep_others=True)
+    if len(value.levels) > len(levels):
+        raise InputError(
+            f"{name!r} has the level {value.labels[len(levels)]!r}, which no row of the fit had. "
+            f"Give one of {[label(level) for level in levels[:10]]}"
+            f"{' and so on' * (len(levels) > 10)}, or set it to NaN."
+        )
+    return value

@@ -1,0 +1,101 @@
+"""Builds chosen columns of a formula's design from new data."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robfit.arrays import Bools, Floats, Ints
+from robfit.design.coding import Coding, on_training_levels, response_numbers, term_column
+from robfit.design.diagnose import infinite, unknown_column
+from robfit.design.evaluate import Memory, Scope
+from robfit.design.limits import require_size
+from robfit.design.record import NewRows
+from robfit.design.table import Table
+from robfit.design.tree import Node
+from robfit.design.values import as_factor, is_missing, numbers
+
+
+@dataclass(frozen=True)
+class FormulaEncoder:
+    """A plain term is a numeric column of the data under its own name; the others have codings."""
+
+    names: pd.Index
+    term_names: pd.Index
+    term_of: Ints
+    plain: Bools  # for each term
+    codings: dict[int, tuple[Coding, ...]]  # by term
+    variables: dict[int, Node]
+    levels: dict[int, tuple[Any, ...]]  # by variable
+    offsets: list[Node]
+    response: Node
+    y_levels: tuple[Any, ...] | None
+    memory: Memory
+
+    def encode(self, data: Any, columns: Ints, response: bool = False) -> NewRows:
+        """Build only the given columns, from only the variables that they need."""
+        table, columns = Table(data, "newdata"), np.asarray(columns, dtype=np.intp)
+        scope, terms = Scope(table, self.memory), self.term_of[columns]
+        require_size(len(table.index), len(columns))
+        x, plain = np.empty((len(columns), len(table.index))), self.plain[terms]
+        copy_by_name(table, self.term_names[terms[plain]], x, np.flatnonzero(plain))
+        offset = np.zeros(len(table.index))
+        with np.errstate(all="ignore"):
+            for node in self.offsets:
+                offset += _finite(numbers(scope.variable(node)), node.text(), table.index)
+            if not plain.all():
+                self._fill(x, columns, scope, np.isnan(offset) | np.isnan(x[plain]).any(axis=0))
+        require_finite(x.T, self.names, columns, table.index)
+        y = None
+        if response:
+            name = self.response.text()
+            y = response_numbers(scope.variable(self.response), self.y_levels, name)
+            _finite(y, name, table.index)
+        return NewRows(x.T, offset, table.index, y)
+
+    def _fill(self, x: Floats, columns: Ints, scope: Scope, incomplete: Bools) -> None:
+        """The coded columns. A row that is incomplete anyway may have any level."""
+        terms = self.term_of[columns]
+        places = np.flatnonzero(~self.plain[terms])
+        needed = {each.variable for term in set(terms[places]) for each in self.codings[term]}
+        values = {number: scope.variable(self.variables[number]) for number in sorted(needed)}
+        for value in values.values():
+            incomplete = incomplete | is_missing(value)
+        for number in needed & self.levels.keys():
+            factor = as_factor(values[number])
+            factor = replace(factor, codes=np.where(incomplete, -1, factor.codes))
+            name = self.variables[number].text()
+            values[number] = on_training_levels(factor, self.levels[number], name)
+        within = columns - np.searchsorted(self.term_of, terms)
+        for place in places:
+            x[place] = term_column(self.codings[terms[place]], values, within[place])
+        x[np.ix_(places, incomplete)] = np.nan
+
+
+def copy_by_name(table: Table, names: pd.Index, x: Floats, places: Ints) -> None:
+    """Copy numeric columns of new data to the given rows of `x`, which is (columns, rows)."""
+    positions = table.names.get_indexer(names)
+    if (positions < 0).any():
+        raise unknown_column(names[int(positions.argmin())], table, "the new data")
+    copy_pieces(table.pieces(positions), x, places, slice(None))
+
+
+def copy_pieces(pieces: list[Floats], x: Floats, places: Ints, rows: Ints | slice) -> None:
+    done = 0
+    for piece in pieces:
+        x[places[done : done + len(piece)]] = piece[:, rows]
+        done += len(piece)
+
+
+def require_finite(x: Floats, names: pd.Index, columns: Ints, index: pd.Index) -> None:
+    """Refuse an infinite cell of `x`, which holds the given columns of the design."""
+    if np.isinf(x).any():
+        row, place = np.argwhere(np.isinf(x))[0]
+        raise infinite(names[columns[place]], index[row])
+
+
+def _finite(values: Floats, name: str, index: pd.Index) -> Floats:
+    if np.isinf(values).any():
+        raise infinite(name, index[np.argwhere(np.isinf(values))[0, 0]])
+    return values

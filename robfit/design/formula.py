@@ -1,0 +1,238 @@
+"""A formula and a frame to a Design."""
+
+from collections.abc import Mapping
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robfit.arrays import Bools, Floats, Ints
+from robfit.design.coding import (
+    Coding,
+    coding,
+    column_names,
+    response_levels,
+    response_numbers,
+    term_column,
+    term_width,
+)
+from robfit.design.diagnose import infinite
+from robfit.design.encoder import FormulaEncoder, copy_pieces
+from robfit.design.evaluate import Memory, Scope
+from robfit.design.limits import require_size
+from robfit.design.parse import parse
+from robfit.design.record import Design
+from robfit.design.rows import RowFilter, named_or_given
+from robfit.design.table import Table
+from robfit.design.terms import Margins, Terms
+from robfit.design.tree import Node, quoted
+from robfit.design.values import Factor, Value, numbers, take
+from robfit.design.variables import check_columns, check_names, kept_unlike_r, screened
+from robfit.errors import InputError
+
+
+def from_formula(
+    formula: str,
+    data: Any,
+    *,
+    weights: Any = None,
+    na_action: str = "drop",
+    context: Mapping[str, Any],
+) -> Design:
+    """Build the design that R's model.frame() and model.matrix() would.
+
+    `context` holds the caller's variables; those that the formula uses are kept for new data.
+
+    Examples
+    --------
+    >>> from robfit.design import from_formula
+    >>> data = {"y": [1, 3, 2, 5], "x": [1, 2, 3, 4], "g": ["a", "b", "a", "b"]}
+    >>> from_formula("y ~ log(x) * g", data, context={}).names.tolist()
+    ['log(x)', 'gb', 'log(x):gb']
+    """
+    left, right = parse(formula)
+    table = Table(data)
+    prior, name = (None, "") if weights is None else named_or_given(table, weights, "weights")
+    rows = RowFilter(table.index, prior, name, na_action)
+    scope = Scope(table, Memory(table.index), context, rows.live)
+    outside_dot = [*left.names(), *([weights] if isinstance(weights, str) else [])]
+    return _Builder(formula.strip(), left, scope, rows).build(right, outside_dot)
+
+
+class _Builder:
+    """Plain terms, which are numeric columns as they stand, are only ever handled in bulk."""
+
+    def __init__(self, formula: str, response: Node, scope: Scope, rows: RowFilter) -> None:
+        self.formula, self.response, self.scope, self.rows = formula, response, scope, rows
+        self.table = scope.table
+        self.notes: list[str] = []
+
+    def build(self, right: Node, outside_dot: list[str]) -> Design:
+        y = self._response()
+        self._find_terms(right, outside_dot)
+        check_names(self.scope, self.model, self.used)
+        check_columns(self.scope, self.model, self.variables, self.formula)
+        values, offsets, pieces = self._screen()
+        keep, fields = self.rows.finish()
+        self.notes += kept_unlike_r(self.scope, self.model, self.used, self.rows)
+        values = {number: _on_rows(value, keep) for number, value in values.items()}
+        y, name = take(y, keep), self.response.text()
+        encoder = self._encoder(values, len(fields["index"]), response_levels(y, name))
+        whole = len(fields["index"]) == len(self.table.index)
+        rows = slice(None) if whole else fields["positions"]
+        return Design(
+            x=self._matrix(encoder, values, pieces, rows, fields["index"]).T,
+            y=response_numbers(y, encoder.y_levels, name),
+            offset=sum(offsets, np.zeros(len(self.rows.index)))[keep],
+            intercept=self.model.intercept,
+            names=encoder.names,
+            term_names=encoder.term_names,
+            term_of=encoder.term_of,
+            response=name,
+            y_levels=encoder.y_levels,
+            formula=self.formula,
+            encoder=encoder,
+            **fields | {"notes": (*fields["notes"], *self.notes)},
+        )
+
+    def _response(self) -> Value:
+        if self.response.kind in ("number", "string"):
+            name = self.response.text().strip('"')
+            raise InputError(f"The response is a constant. For a column write {quoted(name)} ~.")
+        return screened(self.response, self.scope, self.rows)
+
+    def _find_terms(self, right: Node, outside_dot: list[str]) -> None:
+        table, width = self.table, len(self.table.names)
+        named = {name: table.position(name) for name in [*outside_dot, *right.names()]}
+        positions = {name: position for name, position in named.items() if position is not None}
+        dot = np.delete(np.arange(width), [positions[n] for n in outside_dot if n in positions])
+        self.model = model = Terms(right, positions, width, dot.tolist(), len(self.rows.index))
+        if (term := (model.written.get(self.response),)) in model.terms:
+            model.terms.remove(term)  # type: ignore[arg-type]
+            self.notes.append(f"The response {self.response.text()} is left out as a predictor.")
+        terms = model.terms
+        sole = np.array([term[0] if len(term) == 1 else width for term in terms], dtype=np.intp)
+        self.plain: Bools = np.append(table.numeric, False)[np.minimum(sole, width)]
+        self.sources: Ints = sole[self.plain]
+        self.coded: list[int] = np.flatnonzero(~self.plain).tolist()
+        nodes = {number: node for node, number in model.written.items()}
+        self.variables = {
+            number: nodes.get(number) or Node("name", table.names[number])
+            for number in dict.fromkeys(chain.from_iterable(terms[place] for place in self.coded))
+        }
+        self.used = {*self.sources.tolist(), *self.variables}
+
+    def _screen(self) -> tuple[dict[int, Value], list[Floats], list[Floats]]:
+        """The coded variables, the offsets and the plain columns, with their gaps noted."""
+        require_size(len(self.rows.index), len(self.plain))
+        pieces, done = self.table.pieces(self.sources), 0
+        for piece in pieces:
+            self.rows.add_columns(piece, self.table.names, self.sources[done:])
+            done += len(piece)
+        values = {
+            key: screened(node, self.scope, self.rows) for key, node in self.variables.items()
+        }
+        offsets = [numbers(screened(node, self.scope, self.rows)) for node in self.model.offsets]
+        return values, offsets, pieces
+
+    def _codings(self, values: dict[int, Value]) -> dict[int, tuple[Coding, ...]]:
+        """Without an intercept, the first factor that would take contrasts takes every level."""
+        terms, margins = self.model.terms, Margins(self.model.terms)
+        ranks = self.model.ranks() if terms and len(terms[-1]) > 1 else {}
+        ranks[self.model.written.get(self.response, -1)] = -1
+        has_constant = self.model.intercept
+        made: dict[tuple[int, bool], Coding] = {}
+        codings = {}
+        for place in self.coded:
+            parts = []
+            for number in sorted(terms[place], key=lambda number: ranks.get(number, 0)):
+                is_factor = isinstance(values[number], Factor)
+                contrast = is_factor and margins.covered(place, number)
+                if is_factor and not has_constant:
+                    contrast, has_constant = False, True
+                if (number, contrast) not in made:
+                    name = self.variables[number].text()
+                    made[number, contrast] = coding(number, name, values[number], contrast)
+                parts.append(made[number, contrast])
+            codings[place] = tuple(parts)
+        return codings
+
+    def _encoder(self, values: dict[int, Value], rows: int, y_levels: Any) -> FormulaEncoder:
+        codings = self._codings(values)
+        widths = {place: term_width(parts) for place, parts in codings.items()}
+        require_size(rows, len(self.sources) + sum(widths.values()))
+        counts = np.ones(len(self.plain), dtype=np.intp)
+        counts[self.coded] = list(widths.values())
+        term_of = np.repeat(np.arange(len(counts)), counts)
+        levels = {key: value.levels for key, value in values.items() if isinstance(value, Factor)}
+        self.notes += [
+            f"{self.variables[key].text()} has only one level in the rows used."
+            for key in levels
+            if len(levels[key]) == 1
+        ]
+        return FormulaEncoder(
+            *self._names(codings, term_of),
+            term_of,
+            self.plain,
+            codings,
+            self.variables,
+            levels,
+            self.model.offsets,
+            self.response,
+            y_levels,
+            self.scope.memory,
+        )
+
+    def _names(self, codings: dict[int, tuple[Coding, ...]], term_of: Ints) -> list[pd.Index]:
+        """The names of the columns and of the terms."""
+        plain = self.table.names[self.sources].rename(None)
+        if not codings and "(Intercept)" not in self.table.names:
+            return [plain, plain]
+        texts = {number: node.text() for number, node in self.variables.items()}
+        terms = np.empty(len(self.plain), dtype=object)
+        terms[self.plain] = plain
+        terms[self.coded] = [":".join(texts[c.variable] for c in each) for each in codings.values()]
+        columns = terms[term_of]
+        columns[~self.plain[term_of]] = [*chain.from_iterable(map(column_names, codings.values()))]
+        return [
+            self._distinct(columns.tolist(), "columns"),
+            self._distinct(terms.tolist(), "terms"),
+        ]
+
+    def _distinct(self, names: list[str], what: str) -> pd.Index:
+        """A factor x with the level 1 and a column x1 would share a name: number the later one."""
+        taken, seen = {*names, "(Intercept)"}, {"(Intercept)"}
+        for place, name in enumerate(names if len(taken) <= len(names) else ()):
+            if name in seen:
+                numbered = (f"{name}.{count}" for count in range(1, len(names) + 2))
+                names[place] = next(each for each in numbered if each not in taken)
+                taken.add(names[place])
+                self.notes.append(f"Two {what} are named {name}: the later is {names[place]}.")
+            seen.add(name)
+        return pd.Index(names)
+
+    def _matrix(
+        self,
+        encoder: FormulaEncoder,
+        values: dict[int, Value],
+        pieces: list[Floats],
+        rows: Ints | slice,
+        index: pd.Index,
+    ) -> Floats:
+        """The design as (columns, rows), written once."""
+        x = np.empty((len(encoder.term_of), len(index)))
+        copy_pieces(pieces, x, np.flatnonzero(self.plain[encoder.term_of]), rows)
+        starts = np.searchsorted(encoder.term_of, self.coded).tolist()
+        with np.errstate(all="ignore"):
+            for start, parts in zip(starts, encoder.codings.values(), strict=True):
+                for place in range(start, start + term_width(parts)):
+                    x[place] = term_column(parts, values, place - start)
+                    if len(parts) > 1 and not np.isfinite(x[place]).all():
+                        raise infinite(encoder.names[place], index[np.isfinite(x[place]).argmin()])
+        return x
+
+
+def _on_rows(value: Value, rows: Ints | slice) -> Value:
+    kept = take(value, rows)
+    return kept.used() if isinstance(kept, Factor) else kept

@@ -1,0 +1,180 @@
+"""Arrays to a Design."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robfit.arrays import Floats, Ints
+from robfit.design.coding import response_levels, response_numbers
+from robfit.design.diagnose import check_text, listed
+from robfit.design.encoder import copy_by_name, copy_pieces, require_finite
+from robfit.design.limits import require_size
+from robfit.design.record import Design, NewRows
+from robfit.design.rows import RowFilter, one_number_a_row
+from robfit.design.table import Table, is_frame, one_a_row, require_aligned
+from robfit.design.values import Value, is_label, numbers, take
+from robfit.errors import InputError, require
+
+
+def from_matrix(
+    X: Any,
+    y: Any,
+    *,
+    weights: Any = None,
+    offset: Any = None,
+    intercept: bool = True,
+    na_action: str = "drop",
+) -> Design:
+    """Build a design from a matrix of numbers. A complete float64 array is not copied.
+
+    Examples
+    --------
+    >>> from robfit.design import from_matrix
+    >>> from_matrix([[1, 2], [3, 5], [4, 4]], ["no", "yes", "no"]).names.tolist()
+    ['x1', 'x2']
+    """
+    require(isinstance(intercept, bool | np.bool_), "intercept", intercept, "True or False")
+    x, given_names = _matrix(X, "X")
+    names = _default_names(x.shape[1]).view() if given_names is None else given_names
+    if "(Intercept)" in names and intercept:
+        raise InputError("X has a column '(Intercept)': remove it, or set intercept=False.")
+    labelled = [each for each in (X, y) if isinstance(each, pd.DataFrame | pd.Series)]
+    index = labelled[0].index if labelled and len(labelled[0]) == len(x) else pd.RangeIndex(len(x))
+
+    def per_row(given: Any, name: str) -> Value:
+        require_aligned(given, index if labelled else None, name)
+        return one_a_row(given, len(x), name)
+
+    prior = None if weights is None else per_row(weights, "weights")
+    rows, columns = RowFilter(index, prior, "weights", na_action), np.arange(len(names))
+    name = y.name if isinstance(y, pd.Series) and isinstance(y.name, str) else "y"
+    response = rows.of_live(per_row(y, name))
+    shift = np.zeros(len(x)) if offset is None else per_row(offset, "offset")
+    shift = one_number_a_row(rows.of_live(shift), "offset")
+    rows.add_value(name, response)
+    rows.add_value("offset", shift)
+    rows.add_columns(x.T, names, columns)
+    keep, fields = rows.finish()
+    levels = response_levels(response := take(response, keep), name)
+    return Design(
+        x=x if len(fields["index"]) == len(x) else x[fields["positions"]],
+        y=response_numbers(response, levels, name),
+        offset=shift[keep],
+        intercept=bool(intercept),
+        names=names,
+        term_names=names,
+        term_of=columns,
+        response=name,
+        y_levels=levels,
+        formula=None,
+        encoder=MatrixEncoder(names, given_names is not None, name, levels),
+        **fields,
+    )
+
+
+@dataclass(frozen=True)
+class MatrixEncoder:
+    """Reads a frame by name and an array by position. The offset of new data is 0."""
+
+    names: pd.Index
+    named: bool  # did the training matrix bring its own names?
+    response: str
+    y_levels: tuple[Any, ...] | None
+
+    def encode(self, data: Any, columns: Ints, response: bool = False) -> NewRows:
+        """With `response`, `data` is a pair (X, y) or a frame that has the response's column."""
+        columns, y = np.asarray(columns, dtype=np.intp), None
+        if response and isinstance(data, tuple) and len(data) == 2:
+            data, y = data
+        table = Table(data, "newdata") if is_frame(data) or self._is_row(data) else None
+        if table is not None and (self.named or self.names.isin(table.names).any()):
+            x, index = np.empty((len(table.index), len(columns)), order="F"), table.index
+            copy_by_name(table, self.names[columns], x.T, np.arange(len(columns)))
+        else:
+            x = self._by_position(data, columns)
+            labelled = isinstance(data, pd.DataFrame | pd.Series) and len(data) == len(x)
+            index = data.index if labelled else pd.RangeIndex(len(x))
+        require_finite(x, self.names, columns, index)
+        coded = self._response(y, table, len(x)) if response else None
+        return NewRows(x, np.zeros(len(x)), index, coded)
+
+    def _is_row(self, data: Any) -> bool:
+        return isinstance(data, pd.Series) and self.named and len(self.names) > 1
+
+    def _by_position(self, data: Any, columns: Ints) -> Floats:
+        x, width = _matrix(data, "newdata")[0], len(self.names)
+        if x.shape == (width, 1) and np.ndim(data) == 1:
+            x = x.T
+        if x.shape[1] != width:
+            raise InputError(
+                f"newdata has {x.shape[1]} columns, but the fit had {width}. Give them all in "
+                "the same order, or a frame with the columns by name."
+            )
+        return x[:, columns]
+
+    def _response(self, y: Any, table: Table | None, rows: int) -> Floats:
+        if y is None and table is not None and self.response in table.names:
+            y = table.array(table.names.get_loc(self.response))
+        if y is None:
+            raise InputError("The new data needs its response here: give the pair (X, y).")
+        return response_numbers(one_a_row(y, rows, self.response), self.y_levels, self.response)
+
+
+@lru_cache(maxsize=8)
+def _default_names(count: int) -> pd.Index:
+    return pd.Index([f"x{column + 1}" for column in range(count)])
+
+
+def _matrix(given: Any, argument: str) -> tuple[Floats, pd.Index | None]:
+    """(rows, columns) as float64, and the names if there are any."""
+    if isinstance(given, pd.Series):
+        given = given.to_frame()
+    if is_frame(given):
+        table = Table(given, argument)
+        unnamed = isinstance(table.frame.columns, pd.RangeIndex)
+        return _of_table(table), None if unnamed else table.names.rename(None)
+    array = _array(given, argument)
+    if array.dtype.kind in "fiub":
+        return array.astype(np.float64, copy=False), None
+    frame = pd.DataFrame(array, columns=_default_names(array.shape[1]))
+    return _of_table(Table(frame, argument)), None
+
+
+def _array(given: Any, argument: str) -> np.ndarray:
+    if hasattr(given, "toarray"):  # SciPy's sparse matrices and arrays
+        require_size(given.shape[0], given.shape[-1] if given.ndim > 1 else 1)
+        given = given.astype(np.promote_types(given.dtype, np.float64)).toarray(order="F")
+    if isinstance(given, np.ma.MaskedArray):
+        given = np.where(np.ma.getmaskarray(given), np.nan, given.data)
+    try:
+        array = np.asarray(given)
+    except ValueError:
+        raise InputError(f"The rows of {argument} differ in length.") from None
+    if array.ndim not in (1, 2) or array.dtype.names:
+        raise InputError(
+            f"{argument} must be a matrix with a row for each case, not a "
+            f"{type(given).__name__} of shape {array.shape}. For a formula use fit()."
+        )
+    array = array[:, None] if array.ndim == 1 else array
+    require_size(*array.shape)
+    return array
+
+
+def _of_table(table: Table) -> Floats:
+    require_size(*table.frame.shape)
+    x, numeric = np.empty(table.frame.shape[::-1]), np.flatnonzero(table.numeric)
+    copy_pieces(table.pieces(numeric), x, numeric, slice(None))
+    others = {int(place): table.value(place) for place in np.flatnonzero(~table.numeric)}
+    if labels := [place for place, value in others.items() if is_label(value)]:
+        check_text(others[labels[0]], table.names[labels[0]])
+        names = listed(table.names[labels].tolist())
+        raise InputError(
+            f"The matrix must hold numbers, but has labels in {names}. "
+            "Use fit() with a formula, which codes factors, or pd.get_dummies."
+        )
+    for place, value in others.items():
+        x[place] = numbers(value)
+    return x.T

@@ -1,0 +1,167 @@
+"""Which rows of the data enter the fit."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robfit.arrays import Bools, Floats, Ints
+from robfit.design.diagnose import check_text, infinite, unknown_column
+from robfit.design.record import Design
+from robfit.design.table import Table, is_frame, one_a_row, require_aligned
+from robfit.design.values import Factor, Matrix, Value, is_label, is_missing, numbers, take
+from robfit.errors import InputError, one_of, warn
+
+
+class RowFilter:
+    """Deletes the rows of zero weight at once, then gathers the gaps and faults in the others."""
+
+    def __init__(self, index: pd.Index, weights: Value | None, name: str, na_action: str) -> None:
+        self._drop = one_of("na_action", na_action, ("drop", "raise")) == "drop"
+        self._n_input = len(index)
+        if not len(index):
+            raise InputError("The data has no rows.")
+        self._weights = np.ones(len(index)) if weights is None else _weights(weights, name, index)
+        self.live = None if self._weights.all() else np.flatnonzero(self._weights)
+        if self.live is not None:
+            index, self._weights = index[self.live], self._weights[self.live]
+        self.index = index
+        self.incomplete = np.zeros(len(index), dtype=bool)
+        self.missing: dict[str, int] = {}
+        self._faults: list[tuple[Callable[[str, Any], InputError], str, Bools]] = []
+        self.add_gaps(name, np.isnan(self._weights))
+
+    def of_live(self, value: Value) -> Value:
+        return value if self.live is None else take(value, self.live)
+
+    def add_gaps(self, name: str, gaps: Bools) -> None:
+        if not gaps.any():
+            return
+        if not self._drop:
+            raise InputError(
+                f"{name!r} is missing in row {self.index[int(gaps.argmax())]}, and "
+                "na_action='raise'. Fill it in, or use na_action='drop'."
+            )
+        self.incomplete |= gaps
+        self.missing[name] = max(int(gaps.sum()), self.missing.get(name, 0))
+
+    def add_fault(self, error: Callable[[str, Any], InputError], name: str, rows: Bools) -> None:
+        """An error to raise if one of these rows is kept."""
+        if rows.any():
+            self._faults.append((error, name, rows))
+
+    def add_value(self, name: str, value: Value, gaps: Bools | None = None) -> None:
+        self.add_gaps(name, is_missing(value) if gaps is None else gaps)
+        if not isinstance(value, Factor):
+            self.add_fault(infinite, name, np.isinf(np.atleast_2d(numbers(value))).any(axis=0))
+
+    def add_columns(self, columns: Floats, names: pd.Index, positions: Ints) -> None:
+        """Screen (columns, all input rows) at the cost of one sum, if they are clean."""
+        with np.errstate(all="ignore"):
+            if np.isfinite(columns.sum()):
+                return
+            suspects = np.flatnonzero(~np.isfinite(columns.sum(axis=1)))
+        for suspect, name in zip(suspects, names[positions[suspects]], strict=True):
+            self.add_value(name, self.of_live(columns[suspect]))
+
+    def finish(self) -> tuple[Ints | slice, dict[str, Any]]:
+        """The complete rows among the live ones, and the Design's fields about rows."""
+        dropped, total = int(self.incomplete.sum()), len(self.index)
+        if total - dropped < 2:
+            cause = "The others have weight 0. " * (self.live is not None) + self._blame()
+            raise InputError(
+                f"Too few rows: {total - dropped} of {self._n_input} can be used. {cause}".strip()
+            )
+        for error, name, rows in self._faults:
+            if (rows := rows & ~self.incomplete).any():
+                raise error(name, self.index[int(rows.argmax())])
+        if dropped > total / 4:
+            warn(f"{dropped} of {total} rows were dropped as incomplete. {self._blame()}")
+        keep = np.flatnonzero(~self.incomplete) if dropped else slice(None)
+        deleted = self._n_input - total
+        return keep, {
+            "weights": self._weights[keep],
+            "index": self.index[keep],
+            "positions": (np.arange(total) if self.live is None else self.live)[keep],
+            "n_input": self._n_input,
+            "missing": self.missing,
+            "n_incomplete": dropped,
+            "notes": (f"{rows_text(deleted)} of weight 0 left out.",) if deleted else (),
+        }
+
+    def _blame(self) -> str:
+        worst = sorted(self.missing, key=self.missing.__getitem__, reverse=True)
+        counts = ", ".join(f"{name!r} ({rows_text(self.missing[name])})" for name in worst[:8])
+        more = f" and {len(worst) - 8:,} more" * (len(worst) > 8)
+        advice = "fill them in, or leave the column out of the model"
+        return f"Values are missing in {counts}{more}: {advice}." if worst else ""
+
+
+def rows_text(count: int) -> str:
+    return f"{count:,} row{'s' * (count != 1)}"
+
+
+def one_number_a_row(value: Value, name: str) -> Floats:
+    check_text(value, name)
+    if is_label(value) or isinstance(value, Matrix):
+        raise InputError(f"{name!r} must hold one number for each row.")
+    return numbers(value).copy()
+
+
+def _weights(value: Value, name: str, index: pd.Index) -> Floats:
+    weights = one_number_a_row(value, name)
+    for fault, rows in (("negative", weights < 0), ("infinite", np.isinf(weights))):
+        if rows.any():
+            raise InputError(
+                f"Weights must be finite and not negative, but {name!r} is {fault} in row "
+                f"{index[int(rows.argmax())]}. A weight of 0 leaves a row out."
+            )
+    return weights
+
+
+def named_or_given(table: Table, given: Any, argument: str) -> tuple[Value, str]:
+    """An argument that is a column's name or has a value a row, and what to call it."""
+    if not isinstance(given, str):
+        require_aligned(given, table.index if table.labelled else None, argument)
+        return one_a_row(given, len(table.index), argument), argument
+    position = table.position(given)
+    if position is None:
+        raise InputError(f"{argument}={unknown_column(given, table)}")
+    return table.value(position), given
+
+
+def row_values(design: Design, data: Any, value: Any, argument: str) -> np.ndarray:
+    """The values of an argument such as `cluster`, for the rows of the design.
+
+    `value` is the name of a column of `data`, or has one entry for each input row.
+
+    Examples
+    --------
+    >>> from robfit.design import from_formula, row_values
+    >>> data = {"y": [1, 2, None, 4, 3], "site": ["a", "a", "b", "b", "c"]}
+    >>> row_values(from_formula("y ~ 1", data, context={}), data, "site", "cluster").tolist()
+    ['a', 'a', 'b', 'c']
+    """
+    if isinstance(value, str):
+        if not is_frame(data):
+            raise InputError(f"{argument}={value!r} needs a data frame: give the values instead.")
+        table = Table(data)
+        if (position := table.position(value)) is None:
+            raise InputError(f"{argument}={unknown_column(value, table)}")
+        value = table.array(position)
+    require_aligned(value, data.index if isinstance(data, pd.DataFrame) else None, argument)
+    values = np.asarray(value, dtype=None if hasattr(value, "__array__") else object)
+    if values.shape != (design.n_input,):
+        raise InputError(
+            f"{argument} must be a column's name or have one value for each of the "
+            f"{design.n_input} rows of the data, but its shape is {values.shape}."
+        )
+    values = pd.Series(values[design.positions]).infer_objects().to_numpy()
+    if (gaps := pd.isna(values)).any():
+        raise InputError(
+            f"{argument} is missing in row {design.index[int(gaps.argmax())]}: "
+            "give every row of the fit a value."
+        )
+    mixed = pd.api.types.infer_dtype(values) in ("mixed", "mixed-integer")
+    return values.astype(str) if mixed else values

@@ -1,0 +1,92 @@
+"""The variables of a formula on the training data: evaluated, checked and screened for gaps."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robfit.design.diagnose import (
+    check_text,
+    is_identifier,
+    listed,
+    refuse_identifiers,
+    refuse_unnamed,
+)
+from robfit.design.evaluate import Scope
+from robfit.design.factors import FACTORS
+from robfit.design.rows import RowFilter, rows_text
+from robfit.design.terms import Terms
+from robfit.design.tree import Node
+from robfit.design.values import Value, as_factor, is_missing, length
+from robfit.errors import InputError
+
+
+def check_columns(scope: Scope, model: Terms, variables: dict[int, Node], formula: str) -> None:
+    """Refuse columns that are not what they seem. All names and IDs come in one error."""
+    identifiers = {}
+    for node in variables.values():
+        if node.kind == "name":
+            value = scope.variable(node)
+            check_text(value, node.value)
+            if is_identifier(value, written=node in model.written):
+                identifiers[node.value] = len(as_factor(value).used().levels)
+    refuse_identifiers(identifiers, formula)
+
+
+def check_names(scope: Scope, model: Terms, used: set[int]) -> None:
+    """Refuse unknown names among the removed terms, and nameless columns under `.`."""
+    for node, number in model.written.items():
+        if number not in used and number >= len(scope.table.names):
+            for name in node.names():
+                if scope.table.position(name) is None:
+                    scope.evaluate(Node("name", name))
+    names, implied = scope.table.names.tolist(), used - set(model.written.values())
+    refuse_unnamed([names[position] for position in sorted(implied)])
+
+
+def screened(node: Node, scope: Scope, rows: RowFilter) -> Value:
+    """A variable's value. Its gaps are blamed on the columns that they come from."""
+    value = scope.variable(node)
+    gaps = unexplained = is_missing(value)
+    for name in node.names() if gaps.any() else ():
+        source = scope.evaluate(Node("name", name))
+        if length(source) == len(gaps):
+            rows.add_gaps(name, gaps & is_missing(source))
+            unexplained = unexplained & ~is_missing(source)
+    if unexplained.any() and not any(_may_give_gaps(part, scope) for part in node.walk()):
+        rows.add_fault(_undefined, node.text(), unexplained)
+        unexplained = np.zeros_like(gaps)
+    rows.add_value(node.text(), value, unexplained)
+    return value
+
+
+def _may_give_gaps(node: Node, scope: Scope) -> bool:
+    """Does it make missing values on purpose, unlike log(-1) or 0/0?"""
+    if node.kind != "call":
+        return node == Node("literal", "NA")
+    function = scope.memory.functions.get(node.value)
+    return node.value in FACTORS if function is None else not isinstance(function, np.ufunc)
+
+
+def _undefined(name: str, row: Any) -> InputError:
+    return InputError(
+        f"{name!r} is not a number in row {row}, as with log(-1) or 0/0. Correct the value or "
+        "change the transform; to drop such rows, write for example log(ifelse(x > 0, x, NA))."
+    )
+
+
+def kept_unlike_r(scope: Scope, model: Terms, used: set[int], rows: RowFilter) -> list[str]:
+    """A note if rows are kept that R drops for a gap in a column that the formula removes."""
+    names, kept = [], np.zeros(len(rows.index), dtype=bool)
+    for node, number in model.written.items():
+        if number not in used and number < len(scope.table.names):
+            gaps = np.asarray(pd.isna(scope.table.array(number)))
+            gaps = (gaps if rows.live is None else gaps[rows.live]) & ~rows.incomplete
+            names += [node.value] * bool(gaps.any())
+            kept |= gaps
+    if not names:
+        return []
+    return [
+        f"Kept {rows_text(int(kept.sum()))} that R would drop for missing values in "
+        f"{listed(names)}, which the formula removes."
+    ]
