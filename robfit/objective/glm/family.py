@@ -1,0 +1,228 @@
+"""What the GLM families share."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from robfit.arrays import Bools, Floats, Ints
+from robfit.errors import InputError
+from robfit.objective.datafit import DataFit, Sample
+from robfit.objective.families import Family, Response
+from robfit.objective.glm.consistency import Consistency, consistency_for
+from robfit.objective.glm.links import POSITION_LIMIT, Link
+from robfit.objective.glm.moments import psi_moments
+from robfit.objective.glm.quadrature import integral_rule
+from robfit.objective.glm.quasi import quasi_fit
+from robfit.objective.losses import Loss, SmoothLoss
+
+LARGEST_RESPONSE = 1e60
+_SMALLEST_TAIL = 1e-300
+_LOG_MEANS = np.r_[-36:-16:4, -16:-6:2, -6:6, 6:18:2].astype(float)
+
+
+@dataclass(frozen=True)
+class GLMFamily(Family):
+    """A family whose outcome has the variance a mean + b mean^2, by default with the log link.
+
+    A new one needs `names`, `checked`, `variance_terms`, `half_deviance`, `log_peak`, `cdf` and
+    `survival`. A row's *size* is the part of its prior weight that shapes its distribution, such
+    as the number of trials. Its *position* is the log of its *odds*, which are the mean itself
+    unless that is a probability.
+
+    Examples
+    --------
+    >>> import numpy as np, robfit
+    >>> class Exponential(robfit.GLMFamily):
+    ...     def checked(self, response):
+    ...         return self.numbers(response), response.weights
+    ...     def variance_terms(self, size):
+    ...         return 0.0, 1.0
+    ...     def half_deviance(self, outcome, mean, size):
+    ...         return outcome / mean - 1 - np.log(outcome / mean)
+    ...     def log_peak(self, outcome, size):
+    ...         return -1 - np.log(outcome)
+    ...     def cdf(self, outcome, mean, size):
+    ...         return -np.expm1(-outcome / mean)
+    ...     def survival(self, outcome, mean, size):
+    ...         return np.exp(-outcome / mean)
+    >>> Exponential().quantile(0.5, np.zeros(1), np.ones(1)).round(4)
+    array([0.6931])
+    """
+
+    @abstractmethod
+    def variance_terms(self, size: Floats) -> tuple[float, Floats | float]:
+        """a and b."""
+
+    @abstractmethod
+    def half_deviance(self, outcome: Floats, mean: Floats, size: Floats) -> Floats:
+        """How far the log density falls as the mean moves away from the outcome."""
+
+    @abstractmethod
+    def log_peak(self, outcome: Floats, size: Floats) -> Floats:
+        """The log density of an outcome that equals the mean; smooth also between counts."""
+
+    @abstractmethod
+    def cdf(self, outcome: Floats, mean: Floats, size: Floats) -> Floats:
+        """The probability of at most this outcome."""
+
+    @abstractmethod
+    def survival(self, outcome: Floats, mean: Floats, size: Floats) -> Floats:
+        """The probability of more than this outcome."""
+
+    def numbers(self, response: Response) -> Floats:
+        """The response's values, if they are one column of numbers that can be fitted."""
+        labelled = response.levels is not None and set(response.levels) - {False, True}
+        if labelled or response.values.ndim > 1:
+            raise InputError(
+                f"The response {response.name!r} holds "
+                f"{'text or categories' if labelled else 'two columns'}, but the "
+                f"{type(self).__name__} family needs one column of numbers. Convert it, or use "
+                'family="binomial" for two classes.'
+            )
+        y = response.values
+        refuse(response, y, y > LARGEST_RESPONSE, f"The limit is {LARGEST_RESPONSE:g}: rescale it.")
+        return y
+
+    # The distribution of a row.
+
+    def split(self, weights: Floats) -> tuple[Floats, Floats]:
+        """The rows' sizes, and the multipliers of their losses."""
+        return np.ones(len(weights)), weights
+
+    def largest(self, size: Floats) -> Floats | float:
+        """The largest possible outcome."""
+        return np.inf
+
+    def folded(self, position: Floats, size: Floats) -> tuple[Floats, Floats | float]:
+        """The outcome's mean, and -1 where the outcome is counted down from y's upper bound."""
+        return np.exp(position), 1.0
+
+    def outcome_variance(self, mean: Floats, size: Floats) -> Floats:
+        linear, quadratic = self.variance_terms(size)
+        return mean * (linear + quadratic * mean)
+
+    def log_density(self, outcome: Floats, mean: Floats, size: Floats) -> Floats:
+        return self.log_peak(outcome, size) - self.half_deviance(outcome, mean, size)
+
+    def outcome_edges(self, spanning: Floats, kinks: Floats, size: Floats) -> Floats:
+        """The edges of the panels over which to take expectations."""
+        return np.clip(
+            np.hstack([spanning, kinks]), np.maximum(spanning[:, :1], 0), spanning[:, -1:]
+        )
+
+    def outcome_rule(self, start: Floats, width: Floats) -> tuple[Floats, Floats]:
+        return integral_rule(start, width)
+
+    # The Pearson residual as a function of the position.
+
+    @property
+    def link_function(self) -> Link:
+        return Link()
+
+    def position_at(self, eta: Floats) -> Floats:
+        link = self.link_function
+        return link.position(link.bounded(eta))
+
+    def position_of(self, y: Floats) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.log(y)
+
+    def standardized(self, y: Floats, odds: Floats, size: Floats) -> tuple[Floats, Floats]:
+        """The Pearson residual, and its gain (d mean / d position) / sd."""
+        sd = np.sqrt(self.outcome_variance(odds, size))
+        return (y - odds) / sd, odds / sd
+
+    def rates(self, odds: Floats, size: Floats) -> tuple[Floats, Floats]:
+        """The derivatives of log(sd) and log(gain) in the position."""
+        linear, quadratic = self.variance_terms(size)
+        gain_rate = linear / 2 / (linear + quadratic * odds)
+        return 1 - gain_rate, gain_rate
+
+    def crossing(self, y: Floats, size: Floats, residual: Floats) -> Floats:
+        """The position at which y has this residual; infinite if it never does."""
+        a, b = self.variance_terms(size)
+        square = residual**2
+        total = 2 * y + a * square + np.sqrt(square * (a * a * square + 4 * y * (a + b * y)))
+        with np.errstate(divide="ignore"):
+            above = total / np.maximum(2 - 2 * b * square, 0)
+        return self.position_of(np.where(residual > 0, 2 * y * y / total, above))
+
+    # The moments of psi as functions of the position.
+
+    def psi_moments(
+        self, loss: SmoothLoss, position: Floats, size: Floats, stretch: Floats
+    ) -> Floats:
+        return psi_moments(loss, self, position, size, stretch)
+
+    def landmarks(self, size: Floats) -> Floats:
+        """For each row, positions between which the moments are smooth and beyond which flat."""
+        return np.broadcast_to(_LOG_MEANS, (len(size), len(_LOG_MEANS)))
+
+    def kinks(
+        self, loss: SmoothLoss, low: Floats, high: Floats, size: Floats, stretch: Floats
+    ) -> tuple[Ints, Floats]:
+        """The row and position of each kink that the moments have between low and high."""
+        return np.zeros(0, dtype=int), np.zeros(0)
+
+    def consistency(self, loss: SmoothLoss, size: Floats, stretch: Floats) -> Consistency:
+        return consistency_for(self, loss, size, stretch)
+
+    # What every family provides.
+
+    def mean(self, eta: Floats) -> Floats:
+        return np.exp(self.position_at(eta))
+
+    def mean_slope(self, eta: Floats) -> Floats:
+        return self.mean(eta)
+
+    def initial_eta(self, y: Floats, weights: Floats) -> Floats:
+        return self.position_of(y)
+
+    def variance(self, mean: Floats) -> Floats:
+        return np.maximum(self.outcome_variance(mean, np.ones(())), np.exp(-2 * POSITION_LIMIT))
+
+    def deviance(self, y: Floats, eta: Floats) -> Floats:
+        return 2 * self.half_deviance(y, self.mean(eta), np.ones(()))
+
+    def datafit(self, loss: Loss, sample: Sample) -> DataFit:
+        return quasi_fit(loss, self, sample)
+
+    def pearson_residuals(self, sample: Sample, eta: Floats) -> Floats:
+        odds = np.exp(self.position_at(eta))
+        return np.sqrt(sample.weights) * self.standardized(sample.y, odds, np.ones(()))[0]
+
+    def tails(self, y: Floats, position: Floats, size: Floats) -> tuple[Floats, Floats]:
+        """The probabilities of at most y and of at least y."""
+        mean = np.exp(position)
+        return self.cdf(y, mean, size), self.survival(y, mean, size)
+
+    def normal_scores(self, sample: Sample, eta: Floats) -> Floats:
+        size = self.split(sample.weights)[0]
+        lower, upper = self.tails(sample.y, self.position_at(eta), size)
+        tail = np.clip(np.minimum(lower, upper), _SMALLEST_TAIL, 0.5)
+        # Where the tail underflows, the deviance residual goes on ranking the rows.
+        far = np.sqrt(size * np.abs(self.deviance(sample.y, eta))) * (tail == _SMALLEST_TAIL)
+        return np.sign(lower - upper) * np.maximum(-ndtri(tail), far)
+
+    def quantile(self, probability: float, eta: Floats, weights: Floats) -> Floats:
+        """The least y, on the scale of the mean, whose cdf reaches the probability."""
+        mean, size = self.mean(eta), self.split(weights)[0]
+        low, high = np.log(mean) - 500, np.log(mean) + 50
+        for _ in range(56):
+            middle = (low + high) / 2
+            enough = self.cdf(np.exp(middle), mean, size) >= probability
+            low, high = np.where(enough, low, middle), np.where(enough, middle, high)
+        return np.exp(high)
+
+
+def refuse(response: Response, values: Floats, wrong: Bools, remedy: str) -> None:
+    """Raise if any of the response's values is wrong, naming the first."""
+    if wrong.any():
+        first = tuple(np.argwhere(wrong)[0])
+        others = f" and {wrong.sum() - 1} more like it" if wrong.sum() > 1 else ""
+        raise InputError(
+            f"The response {response.name!r} has the value {values[first]:.10g} in row "
+            f"{response.rows[first[0]]}{others}. {remedy}"
+        )

@@ -1,0 +1,108 @@
+"""The Gamma family."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.special import gammainc, gammaincc
+
+from robfit.arrays import Floats
+from robfit.errors import one_of
+from robfit.objective.datafit import Sample
+from robfit.objective.families import Response
+from robfit.objective.glm.consistency import Consistency, Constant
+from robfit.objective.glm.dispersion import Grid, nearest_root, window_excess, window_variance
+from robfit.objective.glm.family import LARGEST_RESPONSE, GLMFamily, refuse
+from robfit.objective.glm.special import log_ratio_term, stirling
+from robfit.objective.losses import Loss, SmoothLoss
+from robfit.objective.scales import median_scale
+
+_NORMAL_SHAPE = 1e14  # beyond it the distribution is normal, and narrower than floats resolve
+_DISPERSION_RANGE = (1e-24, 1000.0)  # of a row of median weight; the lowest means an exact fit
+
+
+@dataclass(frozen=True)
+class Gamma(GLMFamily):
+    """Positive amounts with the variance phi mean^2 / weight; `scale` is the root of phi.
+
+    Parameters
+    ----------
+    link : {"log"}
+        R's default, the inverse link, is not offered: under it a robust fit can gain without
+        limit by sending a rejected row's mean to infinity.
+
+    Examples
+    --------
+    >>> import robfit
+    >>> robfit.Gamma().label
+    'Gamma (log link)'
+    """
+
+    link: str = "log"
+    names = ("gamma",)
+    has_scale = True
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "link", one_of("link", self.link, ["log"]))
+
+    @property
+    def label(self) -> str:
+        return f"Gamma ({self.link} link)"
+
+    def checked(self, response: Response) -> tuple[Floats, Floats]:
+        y, smallest = self.numbers(response), 1 / LARGEST_RESPONSE
+        remedy = "The Gamma family needs positive values: remove such rows, or change the family."
+        refuse(response, y, y <= 0, remedy)
+        refuse(response, y, y < smallest, f"The limit is {smallest:g}: rescale it.")
+        return y, response.weights
+
+    def split(self, weights: Floats) -> tuple[Floats, Floats]:
+        return weights / self.scale**2, np.ones(len(weights))
+
+    def variance_terms(self, size: Floats) -> tuple[float, Floats]:
+        return 0.0, 1 / size
+
+    def half_deviance(self, outcome: Floats, mean: Floats, size: Floats) -> Floats:
+        return size * (log_ratio_term(1, outcome, mean - outcome) + (outcome - mean) / mean)
+
+    def log_peak(self, outcome: Floats, size: Floats) -> Floats:
+        return np.log(size / outcome) - stirling(size)
+
+    def cdf(self, outcome: Floats, mean: Floats, size: Floats) -> Floats:
+        return gammainc(size, size * outcome / mean)
+
+    def survival(self, outcome: Floats, mean: Floats, size: Floats) -> Floats:
+        return gammaincc(size, size * outcome / mean)
+
+    def _moments(self, loss: SmoothLoss, size: Floats, stretch: Floats) -> Floats:
+        """The moments of psi, which do not depend on the mean."""
+        return self.psi_moments(loss, np.zeros(len(size)), np.minimum(size, _NORMAL_SHAPE), stretch)
+
+    def consistency(self, loss: SmoothLoss, size: Floats, stretch: Floats) -> Consistency:
+        kinds, kind = np.unique(size + 1j * stretch, return_inverse=True)
+        mean, slope, square, _, _ = self._moments(loss, kinds.real, kinds.imag)[:, kind]
+        return Constant(mean * np.sqrt(np.minimum(size, _NORMAL_SHAPE)), slope, square - mean**2)
+
+    def estimated(self, loss: Loss, sample: Sample, eta: Floats, fitted: int) -> Self:
+        residuals = self.pearson_residuals(sample, eta)
+        inflation = np.sqrt(len(eta) / max(len(eta) - fitted, 1))
+        lowest, highest = np.median(sample.weights) * np.array(_DISPERSION_RANGE)
+        if not (loss.robust and isinstance(loss, SmoothLoss)):
+            pearson = inflation * np.hypot.reduce(residuals) / np.sqrt(len(eta))
+            return replace(self, scale=float(max(pearson, np.sqrt(lowest))))
+        grid = Grid(np.log(sample.weights))
+        precisions, ones = np.exp(grid.points), np.ones(len(grid.points))
+
+        def proposal_two(phi: float) -> float:
+            expected = grid.spread(self._moments(loss, precisions / phi, ones)[2])
+            return float(np.mean(loss.psi(residuals / np.sqrt(phi)) ** 2 - expected))
+
+        def windowed(phi: float) -> float:
+            shapes = np.minimum(precisions / phi, _NORMAL_SHAPE)
+            expected = grid.spread(window_variance(self, 0 * ones, shapes))
+            return window_excess(residuals * inflation / np.sqrt(phi), expected, sample.leverage)
+
+        near, far = loss.psi(loss.c * np.array([1, 1e6]))
+        start = float(median_scale(residuals, fitted)) ** 2
+        phi = nearest_root(windowed if far < near else proposal_two, start, lowest, highest)
+        return replace(self, scale=float(np.sqrt(phi)))

@@ -1,0 +1,166 @@
+"""The Poisson family, with a negative-binomial variance if the counts are overdispersed."""
+
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from typing import Self
+
+import numpy as np
+from scipy.special import betainc, gammainc, gammaincc
+
+from robfit.arrays import Floats
+from robfit.errors import InputError, require
+from robfit.objective.datafit import Sample
+from robfit.objective.families import Response
+from robfit.objective.glm.counts import CountFamily, fractional
+from robfit.objective.glm.dispersion import Grid, nearest_root, window_excess, window_variance
+from robfit.objective.glm.family import refuse
+from robfit.objective.glm.special import log_ratio_term, stirling
+from robfit.objective.losses import Loss
+from robfit.objective.scales import median_scale
+
+_THETA_RANGE = (1e-14, 1000.0)
+_EXACT_COUNTS = 34.0  # the log of a mean up to which floats tell neighbouring counts apart
+
+
+@dataclass(frozen=True)
+class Poisson(CountFamily):
+    """Counts with the log link and the variance mean + theta mean^2.
+
+    Prior weights multiply the rows' losses; give exposure as an offset.
+
+    Parameters
+    ----------
+    overdispersion : "auto" or float
+        The negative binomial's theta, which is 1 / size in R; 0 is the strict Poisson model.
+        "auto" estimates it under a robust loss, and is 0 under the classical loss.
+
+    Attributes
+    ----------
+    theta : float
+        The overdispersion in use.
+
+    Examples
+    --------
+    >>> import robfit
+    >>> robfit.Poisson(overdispersion=0.5).label
+    'Poisson (log link, overdispersion 0.5)'
+    """
+
+    overdispersion: float | str = "auto"
+    theta: float = field(default=0.0, kw_only=True, repr=False)
+    names = ("poisson",)
+
+    def __post_init__(self) -> None:
+        given, (lowest, highest) = self.overdispersion, _THETA_RANGE
+        if isinstance(given, str) and given == "auto":
+            return
+        number = isinstance(given, Real) and not isinstance(given, bool)
+        valid = number and (given == 0 or lowest <= float(given) <= highest)
+        wanted = f'"auto", 0, or a number from {lowest:g} to {highest:g}'
+        require(valid, "overdispersion", given, wanted)
+        object.__setattr__(self, "theta", float(given))
+
+    @property
+    def label(self) -> str:
+        if not self.theta:
+            return "Poisson (log link, no overdispersion)"
+        how = "estimated " if self.overdispersion == "auto" else ""
+        return f"Poisson (log link, {how}overdispersion {self.theta:.3g})"
+
+    def checked(self, response: Response) -> tuple[Floats, Floats]:
+        y = self.numbers(response)
+        refuse(response, y, y < 0, "Counts cannot be negative: correct or remove such rows.")
+        remedy = (
+            "Counts cannot be fractional. For rates, give the counts and offset(log(exposure)); "
+            'for positive amounts, use family="gamma".'
+        )
+        refuse(response, y, fractional(y), remedy)
+        if not np.rint(y).any():
+            raise InputError(
+                f"The response {response.name!r} is 0 in every row, so its log mean has no "
+                "estimate. Give rows with positive counts too."
+            )
+        return np.rint(y), response.weights
+
+    def initial_eta(self, y: Floats, weights: Floats) -> Floats:
+        return np.log(y + 0.5)
+
+    def scale_range(self) -> tuple[float, float]:
+        return 1.0, (1.0 if self.overdispersion == 0 else np.inf)
+
+    def variance_terms(self, size: Floats) -> tuple[float, float]:
+        return 1.0, self.theta
+
+    def half_deviance(self, outcome: Floats, mean: Floats, size: Floats) -> Floats:
+        inflation = 1 + self.theta * mean
+        excess, ratio = (outcome - mean) / inflation, (1 + self.theta * outcome) / inflation
+        rest = (
+            log_ratio_term(1, ratio, -self.theta * excess) / self.theta if self.theta else -excess
+        )
+        return log_ratio_term(outcome, mean * ratio, excess) + rest
+
+    def log_peak(self, outcome: Floats, size: Floats) -> Floats:
+        if not self.theta:
+            return -stirling(outcome)
+        shape = 1 / self.theta
+        ways = stirling(shape + outcome) - stirling(shape) - stirling(outcome)
+        return ways - np.log1p(self.theta * outcome)
+
+    def cdf(self, outcome: Floats, mean: Floats, size: Floats) -> Floats:
+        if not self.theta:
+            return gammaincc(outcome + 1, mean)
+        return betainc(1 / self.theta, outcome + 1, 1 / (1 + self.theta * mean))
+
+    def survival(self, outcome: Floats, mean: Floats, size: Floats) -> Floats:
+        if not self.theta:
+            return gammainc(outcome + 1, mean)
+        outcome, odds = np.broadcast_arrays(outcome, self.theta * mean)
+        above = betainc(outcome + 1, 1 / self.theta, odds / (1 + odds))
+        rounded = odds > 1e8  # odds / (1 + odds) has lost its distance from 1
+        above[rounded] = 1 - self.cdf(outcome[rounded], odds[rounded] / self.theta, size)
+        return above
+
+    def landmarks(self, size: Floats) -> Floats:
+        usual = super().landmarks(size)
+        if not self.theta:
+            return usual
+        # The moments settle once theta mean^2 is nearly all of the variance.
+        further = np.arange(usual[0, -1] + 3, min(19 - np.log(self.theta), _EXACT_COUNTS), 3)
+        return np.hstack([usual, np.broadcast_to(further, (len(size), len(further)))])
+
+    def estimated(self, loss: Loss, sample: Sample, eta: Floats, fitted: int) -> Self:
+        if self.overdispersion != "auto":
+            return self
+        theta = _robust_theta(sample, self.position_at(eta), fitted) if loss.robust else 0.0
+        return replace(self, theta=theta)
+
+
+def _robust_theta(sample: Sample, position: Floats, fitted: int) -> float:
+    """The theta at which the positive counts near their means vary as much as they should.
+
+    Zeros are left out, and allowed for, because a count zeroed by mistake is often too close to
+    its mean to be rejected.
+    """
+    mean, positive = np.exp(position), sample.y > 0
+    if not positive.any():
+        return 0.0
+    errors = (sample.y - mean) * np.sqrt(len(mean) / max(len(mean) - fitted, 1))
+    weights = (sample.weights * sample.leverage)[positive]
+    mean, errors = mean[positive], errors[positive]
+    grid = Grid(np.clip(position[positive], -20, _EXACT_COUNTS))
+    typical, large = np.quantile(mean, [0.5, 0.9])
+    capped, ones = np.minimum(mean, large), np.ones(len(grid.points))
+
+    def excess(theta: float) -> float:
+        family = Poisson(theta=theta)
+        expected = grid.spread(window_variance(family, grid.points, ones))
+        residuals = errors / np.sqrt(family.outcome_variance(mean, ones))
+        return window_excess(residuals, expected, weights * capped / (1 + theta * capped))
+
+    pearson = float(median_scale(errors / np.sqrt(mean)))
+    if pearson < 2 and excess(0.0) <= 0:
+        return 0.0
+    start = min(max(pearson**2 - 1, 0.1) / typical, 1.0)
+    lowest = float(np.clip(1e-4 / large, _THETA_RANGE[0], 1e-4))
+    theta = nearest_root(excess, start, lowest, _THETA_RANGE[1])
+    return theta if theta > lowest else 0.0

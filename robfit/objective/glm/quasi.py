@@ -1,0 +1,143 @@
+"""The robust quasi-likelihood, for any smooth loss and any GLM family."""
+
+from functools import cached_property, singledispatch
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from robfit.arrays import Floats
+from robfit.errors import InputError
+from robfit.objective.datafit import DataFit, Sample
+from robfit.objective.glm.consistency import FAR, Consistency, Constant
+from robfit.objective.glm.quadrature import (
+    NODE_WEIGHTS,
+    NODES,
+    in_blocks,
+    loss_breaks,
+    panels,
+    runs,
+)
+from robfit.objective.losses import Loss, SmoothLoss
+
+if TYPE_CHECKING:
+    from robfit.objective.glm.family import GLMFamily
+
+_WIDEST_PANEL = 2.0
+
+
+class QuasiFit(DataFit):
+    """The score is leverage (psi(stretch r) - E psi(stretch r)) (d mean / d eta) / sd.
+
+    The loss is its integral from the mean y. Past the link's limits the score is constant, or 0
+    if it would lead further out. Under a redescending psi the loss can be negative: that of a
+    rejected row goes on changing by the integral of E psi.
+    """
+
+    family: "GLMFamily"
+    loss: SmoothLoss
+
+    def __init__(self, family: "GLMFamily", loss: SmoothLoss, sample: Sample) -> None:
+        super().__init__(family, loss, sample)
+        self._link = family.link_function
+        self._size, multiplier = family.split(sample.weights)
+        self._factor = multiplier * sample.leverage * family.scale**2
+
+    @cached_property
+    def _consistency(self) -> Consistency:
+        stretch = self.sample.stretch
+        if not self.loss.robust:
+            return Constant(np.zeros(len(stretch)), stretch, stretch**2)
+        return self.family.consistency(self.loss, self._size, stretch)
+
+    def _standardized(self, eta: Floats) -> tuple[Floats, Floats]:
+        """The Pearson residual, and its gain in eta."""
+        eta = self._link.bounded(eta)
+        odds = np.exp(self._link.position(eta))
+        residual, gain = self.family.standardized(self.sample.y, odds, self._size)
+        return residual, gain * self._link.slope(eta)
+
+    def derivatives(self, eta: Floats) -> tuple[Floats, Floats]:
+        near = self._link.bounded(eta)
+        position, stretch = self._link.position(near), self.sample.stretch
+        odds = np.exp(position)
+        residual, gain = self.family.standardized(self.sample.y, odds, self._size)
+        sd_rate, gain_rate = self.family.rates(odds, self._size)
+        drift, drift_slope = self._consistency.drift(position)
+        argument = stretch * residual
+        psi, slope = self.loss.psi(argument), stretch * self.loss.psi_prime(argument)
+        bend = slope * residual * sd_rate - psi * gain_rate
+        score, curvature = self._link.chained(
+            near, psi * gain - drift, gain * (slope * gain + bend) + drift_slope
+        )
+        if (near != eta).any():
+            score = score * (score * np.sign(eta - near) <= 0)
+        return self._factor * score, self._factor * curvature
+
+    def losses(self, eta: Floats) -> Floats:
+        near, y, stretch = self._link.bounded(eta), self.sample.y, self.sample.stretch
+        if self.loss.robust:
+            start, end = np.clip(self.family.position_of(y), -FAR, FAR), self._link.position(near)
+            losses = self._consistency.integral(start, end)
+            losses -= in_blocks(self._psi_integral, start, end, y, self._size, stretch)
+        else:
+            losses = stretch * self._size * self.family.deviance(y, near) / 2
+        beyond = self.derivatives(eta)[0] * (near - eta) if (near != eta).any() else 0
+        return self._factor * losses + beyond
+
+    def _psi_integral(
+        self, start: Floats, end: Floats, y: Floats, size: Floats, stretch: Floats
+    ) -> Floats:
+        """The integral of psi times the gain, over the position."""
+        way = np.where(end < start, -1.0, 1.0)
+        row, left, width = panels(self._edges(way, start, end, y, size, stretch))
+        parts = np.where(left == -FAR, 1, np.ceil(width / _WIDEST_PANEL)).astype(int)
+        panel, place = runs(parts)
+        row, width = row[panel], (width / parts)[panel]
+        right = left[panel] + width * (place + 1)
+        # In the root of the odds the integrand is smooth right up to a y on the boundary.
+        span = -np.expm1(-width / 2)
+        root = 1 - span[:, None] * NODES
+        odds = np.exp(right)[:, None] * root * root
+        np.reciprocal(odds, out=odds, where=way[row, None] < 0)
+        residual, gain = self.family.standardized(y[row, None], odds, size[row, None])
+        heights = self.loss.psi(stretch[row, None] * residual) * gain / root
+        return way * np.bincount(row, 2 * span * (heights @ NODE_WEIGHTS), len(y))
+
+    def _edges(
+        self, way: Floats, start: Floats, end: Floats, y: Floats, size: Floats, stretch: Floats
+    ) -> Floats:
+        """Positions between which the integrand is smooth, times `way` so that they increase."""
+        breaks = loss_breaks(self.loss) / stretch[:, None]
+        # A panel from the boundary ends before the variance's quadratic term takes over.
+        short = 1 / np.sqrt(1 + 3 * np.abs(self.family.variance_terms(size)[1]))
+        breaks = np.column_stack([breaks, np.where(np.abs(start) == FAR, short, breaks[:, 0])])
+        crossings = self.family.crossing(y[:, None], size[:, None], -way[:, None] * breaks)
+        edges = way[:, None] * np.column_stack([start, crossings, end])
+        return np.clip(edges, edges[:, :1], edges[:, -1:])
+
+    def irls_weights(self, eta: Floats) -> Floats:
+        residual, gain = self._standardized(eta)
+        stretch = self.sample.stretch
+        return self._factor * stretch * self.loss.weight(stretch * residual) * gain**2
+
+    def expected(self, eta: Floats) -> tuple[Floats, Floats]:
+        slope, variance = self._consistency.spread(self._link.position(self._link.bounded(eta)))
+        information = self._factor * self._standardized(eta)[1] ** 2
+        return information * slope, self._factor * information * variance
+
+    def robustness_weights(self, eta: Floats) -> Floats:
+        return self.loss.weight(self.sample.stretch * self._standardized(eta)[0])
+
+
+@singledispatch
+def quasi_fit(loss: Loss, family: "GLMFamily", sample: Sample) -> DataFit:
+    """A GLM's data fit for this kind of loss; other kinds register their own."""
+    raise InputError(
+        f"loss={loss!r} does not suit the {type(family).__name__} family. Use a smooth loss, "
+        'such as "huber" or "tukey", or "classical".'
+    )
+
+
+@quasi_fit.register(SmoothLoss)
+def _smooth_fit(loss: SmoothLoss, family: "GLMFamily", sample: Sample) -> DataFit:
+    return QuasiFit(family, loss, sample)

@@ -1,0 +1,19 @@
+"""Parts of log densities that stay accurate where differences of gammaln cancel."""
+
+import numpy as np
+from scipy.special import gammaln
+
+from robfit.arrays import Floats
+
+
+def stirling(count: Floats | float) -> Floats:
+    """log(count!) - count log(count) + count."""
+    count = np.maximum(count, 1e-300)
+    log, inverse = np.log(count), 1 / np.maximum(count, 1)
+    series = (log + np.log(2 * np.pi)) / 2 + inverse * (1 / 12 - inverse * inverse / 360)
+    return np.where(count > 200, series, gammaln(count + 1) - count * (log - 1))
+
+
+def log_ratio_term(count: Floats | float, expected: Floats, excess: Floats) -> Floats:
+    """count log(count / expected), given the excess = count - expected without rounding."""
+    return count * np.log1p(np.maximum(excess / expected, -1 + 1e-16))
