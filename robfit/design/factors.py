@@ -131,7 +131,8 @@ def _intervals(edges: Floats, closed_right: bool, include_lowest: bool, digits: 
         texts = [f"{edge + 0.0:.{precision}g}".replace("inf", "Inf") for edge in edges]
         if len(set(texts)) == len(texts):
             break
-    texts = [" Inf" if text == "Inf" else text for text in texts]
+    if texts[0] == "-Inf" and texts[-1] == "Inf":  # R pads the two to one width
+        texts[-1] = " Inf"
     names = [f"({a},{b}]" if closed_right else f"[{a},{b})" for a, b in pairwise(texts)]
     if include_lowest and closed_right:
         names[0] = "[" + names[0][1:]

@@ -104,7 +104,7 @@ def _read(kind: str, text: str, previous: _Token) -> list[_Token]:
 
 def _operand(kind: str, text: str) -> Node:
     if kind == "number":
-        return Node("number", float(text.rstrip("L")), tags=("L",) if text[-1] == "L" else ())
+        return Node("number", float(text.rstrip("L")))
     if kind == "name":
         return DOT if text == "." else Node("literal" if text in LITERALS else "name", text)
     inner = re.sub(r"\\(.)", lambda m: {"n": "\n", "t": "\t"}.get(m[1], m[1]), text[1:-1])

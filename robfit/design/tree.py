@@ -54,8 +54,7 @@ class Node(NamedTuple):
             case "operator":
                 return (self.value if self.value in _UNSPACED else f" {self.value} ").join(parts)
             case "number":
-                whole = self.tags == ("L",)
-                return f"{self.value:.0f}L" if whole else number_text(self.value, exact=backticks)
+                return number_text(self.value, exact=backticks)
         return self.value
 
 
