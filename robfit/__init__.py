@@ -1,0 +1,47 @@
+"""Robust penalized regression, for many predictors and data that are partly wrong."""
+
+from robfit import datasets
+from robfit.api import fit, fit_matrix, path, path_matrix
+from robfit.errors import InputError, RobfitError, RobfitWarning
+from robfit.objective.families import Gaussian
+from robfit.objective.glm import Binomial, Gamma, GLMFamily, Poisson
+from robfit.objective.losses import Cauchy, Classical, Hampel, Huber, SmoothLoss, Tukey, Welsch
+from robfit.objective.penalties import MCP, SCAD, Adaptive, ElasticNet, Lasso, NoPenalty, Ridge
+from robfit.results import Fit, Path
+from robfit.selection.cross_validation import CV
+from robfit.selection.ebic import EBIC, RobEBIC
+
+__all__ = [
+    "CV",
+    "EBIC",
+    "MCP",
+    "SCAD",
+    "Adaptive",
+    "Binomial",
+    "Cauchy",
+    "Classical",
+    "ElasticNet",
+    "Fit",
+    "GLMFamily",
+    "Gamma",
+    "Gaussian",
+    "Hampel",
+    "Huber",
+    "InputError",
+    "Lasso",
+    "NoPenalty",
+    "Path",
+    "Poisson",
+    "Ridge",
+    "RobEBIC",
+    "RobfitError",
+    "RobfitWarning",
+    "SmoothLoss",
+    "Tukey",
+    "Welsch",
+    "datasets",
+    "fit",
+    "fit_matrix",
+    "path",
+    "path_matrix",
+]

@@ -1,6 +1,7 @@
 """The loss part of the objective, as a function of the linear predictor."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from robfit.arrays import Bools, Floats, Ints
 from robfit.objective.losses import Loss, SmoothLoss
+from robfit.objective.scales import OUTLIER_CUTOFF, reweighted_scale
 
 if TYPE_CHECKING:
     from robfit.objective.families import Family
@@ -52,6 +54,18 @@ class DataFit(ABC):
 
     def value(self, eta: Floats) -> float:
         return float(self.losses(eta).sum()) / self.total
+
+    def validation_losses(self, etas: Floats) -> Iterator[Floats]:
+        """For each row of `etas`, what its predictions of held-out rows cost.
+
+        That is the deviance, capped under a robust loss at that of an outlier. The cutoff is in
+        scales of the best predictions, which is more than the scale of the fitted residuals.
+        """
+        family, sample, cap = self.family, self.sample, np.inf
+        if self.loss.robust:
+            scales = [reweighted_scale(family.deviance_residuals(sample, eta)) for eta in etas]
+            cap = OUTLIER_CUTOFF * np.clip(np.nanmin(scales), *family.scale_range())
+        return (np.fmin(np.abs(family.deviance_residuals(sample, eta)), cap) ** 2 for eta in etas)
 
     @abstractmethod
     def losses(self, eta: Floats) -> Floats:

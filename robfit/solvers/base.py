@@ -8,6 +8,7 @@ import numpy as np
 from robfit.arrays import Floats
 from robfit.objective.datafit import DataFit
 from robfit.solvers.columns import Columns
+from robfit.solvers.descent import violation
 from robfit.solvers.shrinkage import Shrinkage
 from robfit.solvers.solution import Solution
 
@@ -19,14 +20,15 @@ ROUGH = 1e-4
 class Solver(ABC):
     """Minimizes datafit + shrinkage, each time from where it last stood."""
 
-    solves: ClassVar[dict[type[DataFit], type["Solver"]]] = {}
+    solves: ClassVar[dict[tuple[type, bool], type["Solver"]]] = {}
 
     eta: Floats  # the linear predictor where it stands, with the offset
     score: Floats  # minus the losses' (sub)gradient in eta there
 
-    def __init_subclass__(cls, fits: type[DataFit] | None = None) -> None:
+    def __init_subclass__(cls, fits: type[DataFit] | None = None, bounded: bool = False) -> None:
+        """Register the solver for a kind of data fit, with or without the side constraint."""
         if fits is not None:
-            cls.solves[fits] = cls
+            cls.solves[fits, bounded] = cls
 
     def __init__(self, columns: Columns, datafit: DataFit, shrinkage: Shrinkage) -> None:
         self.columns, self.datafit, self.shrinkage = columns, datafit, shrinkage
@@ -45,10 +47,24 @@ class Solver(ABC):
 
     def pulls(self) -> Floats:
         """The norm of the loss's gradient in each group, where the solver stands."""
-        gradient = self.columns.z @ self.score / self.datafit.total
-        return np.sqrt(self.columns.group_sums(gradient**2))
+        return np.sqrt(self.columns.group_sums(self._pull() ** 2))
+
+    def breach(self, solution: Solution) -> float:
+        """The largest breach of the first-order conditions by the solution where it stands."""
+        columns, shrinkage = self.columns, self.shrinkage
+        groups = np.flatnonzero(~shrinkage.barred)
+        members, starts = columns.members(groups)
+        pull, coef = self._pull()[members], solution.dense(len(columns.z))[members]
+        return violation(
+            pull, coef, starts, shrinkage.pieces, shrinkage.scales[groups], solution.lam
+        )
+
+    def _pull(self) -> Floats:
+        return self.columns.z @ self.score / self.datafit.total
 
 
 def solver_for(columns: Columns, datafit: DataFit, shrinkage: Shrinkage) -> Solver:
-    kind = next(Solver.solves[base] for base in type(datafit).__mro__ if base in Solver.solves)
-    return kind(columns, datafit, shrinkage)
+    keys = ((kind, shrinkage.bound is not None) for kind in type(datafit).__mro__)
+    return Solver.solves[next(filter(Solver.solves.__contains__, keys))](
+        columns, datafit, shrinkage
+    )

@@ -55,6 +55,15 @@ class Columns:
         starts = np.concatenate(([0], np.cumsum(sizes)))
         return np.repeat(self.starts[groups] - starts[:-1], sizes) + np.arange(starts[-1]), starts
 
+    def without(self, single: Ints) -> "Columns":
+        """Set some ungrouped columns to 0, in the matrix that both records share."""
+        self.z[single] = self.lengths[single] = 0
+        return replace(self)
+
+    def without_matrix(self) -> "Columns":
+        """Enough to convert coefficients."""
+        return replace(self, z=np.empty((len(self.z), 0)))
+
     def predict(self, solution: Solution, offset: Floats) -> Floats:
         return products.combine(self.z, solution.columns, solution.values, offset)
 
@@ -88,12 +97,18 @@ class Columns:
 
 
 def standardize(
-    x: Floats, weights: Floats, intercept: bool, starts: Ints | None = None, rotate: bool = True
+    x: Floats,
+    weights: Floats,
+    intercept: bool,
+    starts: Ints | None = None,
+    rotate: bool = True,
+    excluded: Ints | None = None,
 ) -> Columns:
     """Standardize under the weights; `starts` has the groups' bounds among the columns of x.
 
     A column or group that varies only in rows of weight 0 is standardized on all rows. Without
     `rotate` the columns of a group share one spread, so that their norm keeps the data's units.
+    The `excluded` rows of z are set to 0.
     """
     n, p = x.shape
     z = np.empty((p + 1, n))
@@ -101,6 +116,8 @@ def standardize(
     step = n if x.flags.f_contiguous else _COPY_ROWS
     for first in range(0, n, step):
         z[1:, first : first + step] = x[first : first + step].T
+    if excluded is not None:
+        z[excluded] = 0
     shares, equal = weights / weights.sum(), np.full(n, 1 / n)
     moments = np.empty((3, p + 1))
     moments[:, 0] = 0, 1, intercept * np.sqrt(n)

@@ -5,20 +5,25 @@ define. The weights are the loss's curvature, raised towards the safe IRLS weigh
 steps overshoot.
 """
 
+from functools import cached_property
+
 import numpy as np
 
-from robfit.arrays import Floats
+from robfit.arrays import Floats, Ints
 from robfit.objective.datafit import DataFit
 from robfit.solvers import descent, products
 from robfit.solvers.base import ON_PATH, Solver
 from robfit.solvers.columns import Columns
-from robfit.solvers.shrinkage import Shrinkage
+from robfit.solvers.shrinkage import Shrinkage, tangent_scales
 from robfit.solvers.solution import Solution
+from robfit.solvers.wide import WideModel
 from robfit.solvers.working_set import WorkingSet
 
 MAX_STEPS = 500  # at one lambda
 _LEAST_DAMPING, _MOST_DAMPING = 1e-3, 1e8
 _ROUNDING = 4e-16
+
+Tables = tuple[Ints, Floats, Floats, float]
 
 
 class SmoothSolver(Solver, fits=DataFit):
@@ -46,27 +51,30 @@ class SmoothSolver(Solver, fits=DataFit):
         work.admit_likely(0.95 * lam)
         for _ in range(MAX_STEPS):
             pull = products.correlate(self.columns.z, work.columns, self.score, self._per_row)
-            breach = descent.violation(
-                pull, work.coef, work.starts, self.shrinkage.pieces, work.scales, lam
-            )
+            breach = self._breach(pull, self._tables(lam))
             if breach <= limit:
-                if converged := not work.admit_violators(self.score, lam):
+                if converged := not self._admit(lam):
                     break
             elif not self._step(pull, lam, max(limit / 2, breach / 1000)):
                 break
         return Solution(work.columns, work.coef, lam, converged)
 
+    def _tables(self, lam: float) -> Tables:
+        """The working set's penalty, as the kernels take it."""
+        return self._set.starts, self.shrinkage.pieces, self._set.scales, lam
+
+    def _breach(self, pull: Floats, tables: Tables) -> float:
+        return descent.violation(pull, self._set.coef, *tables)
+
+    def _admit(self, lam: float) -> bool:
+        return self._set.admit_violators(self.score, lam)
+
     def _step(self, pull: Floats, lam: float, tolerance: float) -> bool:
         """One step down; False if none can be found."""
-        work = self._set
         while self._damping < _MOST_DAMPING:
             floor = self._damping and self._damping * self.datafit.irls_weights(self.eta)
-            gram, weights = work.gram(np.maximum(self._curvature, floor) * self._per_row)
-            coef, pieces = work.coef.copy(), self.shrinkage.pieces
-            descent.minimize(
-                gram, pull.copy(), coef, work.starts, pieces, work.scales, lam, tolerance
-            )
-            share = self._advance(coef, weights, lam)
+            weights = np.maximum(self._curvature, floor) * self._per_row
+            share = self._advance(*self._model_minimum(pull, weights, lam, tolerance), lam)
             if share == 1:
                 self._damping = self._damping / 10 if self._damping > _LEAST_DAMPING else 0.0
             else:
@@ -75,6 +83,23 @@ class SmoothSolver(Solver, fits=DataFit):
                 return True
         self._damping = 0.0
         return False
+
+    def _model_minimum(
+        self, pull: Floats, weights: Floats, lam: float, tolerance: float
+    ) -> tuple[Floats, Floats]:
+        """The minimum of the penalized quadratic, and the weights that the quadratic had."""
+        work, tables = self._set, self._tables(lam)
+        if len(work.columns) > 2.5 * len(weights) + 100:
+            scales, score = tangent_scales(work.coef, *tables), self.score * self._per_row
+            wide = self._wide.minimum
+            return wide(work.columns, work.starts, scales, work.coef, score, weights, lam), weights
+        (gram, weights), coef = work.gram(weights), work.coef.copy()
+        descent.minimize(gram, pull.copy(), coef, *tables, tolerance)
+        return coef, weights
+
+    @cached_property
+    def _wide(self) -> WideModel:
+        return WideModel(self.columns.z)
 
     def _advance(self, coef: Floats, weights: Floats, lam: float) -> float:
         """Move towards `coef` as far as lowers the objective; returns the share of the way."""
@@ -88,13 +113,10 @@ class SmoothSolver(Solver, fits=DataFit):
             if not held:
                 losses = datafit.losses(self.eta) if losses is None else losses
                 rise = (datafit.losses(eta) - losses).sum() * self._per_row
-                held = rise + self._penalty(coef, lam) < self._penalty(work.coef, lam)
+                tables = self._tables(lam)
+                held = rise + descent.penalty(coef, *tables) < descent.penalty(work.coef, *tables)
             if held:
                 work.coef, self.eta, self.score, self._curvature = coef, eta, score, curvature
                 return share
             coef, eta = work.coef + 0.4 * (coef - work.coef), self.eta + 0.4 * (eta - self.eta)
         return 0.0
-
-    def _penalty(self, coef: Floats, lam: float) -> float:
-        work = self._set
-        return descent.penalty(coef, work.starts, self.shrinkage.pieces, work.scales, lam)

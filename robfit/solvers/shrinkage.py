@@ -4,13 +4,24 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.sparse import block_diag, csr_array
 
-from robfit.arrays import Floats, Ints
+from robfit.arrays import Bools, Floats, Ints
 from robfit.objective.penalties import Lasso, Penalty
 from robfit.solvers import descent
 from robfit.solvers.columns import Columns
 from robfit.solvers.descent import FACTOR, RIDGE, UNIT
 from robfit.solvers.solution import Solution
+
+LASSO_PIECES = np.array(Lasso().pieces)
+
+
+@dataclass(frozen=True)
+class Bound:
+    """The absolute coefficients of these groups, in the data's units, sum to at most `radius`."""
+
+    radius: float
+    groups: Bools
 
 
 @dataclass(frozen=True)
@@ -19,7 +30,7 @@ class Shrinkage:
 
     pieces: Floats
     scales: Floats  # a row a group: factor, unit, ridge
-    bound: float = np.inf  # on the slopes' absolute sum, in the data's units
+    bound: Bound | None = None
 
     @classmethod
     def of(cls, penalty: Penalty, factor: Floats, unit: Floats, ridge: Floats) -> Self:
@@ -50,30 +61,30 @@ class Shrinkage:
         """The groups that are not penalized at all."""
         return (self.scales[:, FACTOR] == 0) & (self.scales[:, RIDGE] == 0)
 
-    def tangent(self, coef: Floats, starts: Ints, groups: Ints, lam: float) -> Self:
-        """The weighted elastic net, at lambda 1, that touches these groups' penalty from above."""
-        scales = self.scales[groups]
-        slopes = descent.slopes(coef, starts, self.pieces, scales, lam)
-        tangent = np.column_stack([slopes, np.ones(len(groups)), lam * scales[:, RIDGE]])
-        return type(self)(np.array(Lasso().pieces), tangent)
-
     def value(self, columns: Columns, solution: Solution) -> float:
-        coef, starts, scales = self._active(columns, solution)
-        return descent.penalty(coef, starts, self.pieces, scales, float(solution.lam))
-
-    def derivatives(self, columns: Columns, solution: Solution) -> tuple[Ints, Floats, Floats]:
-        """The active groups' columns, and the gradient and Hessian there in the data's units."""
-        coef, starts, scales = self._active(columns, solution)
-        gradient, hessian = np.zeros(len(coef)), np.zeros((len(coef), len(coef)))
-        every, lam = np.arange(len(scales)), float(solution.lam)
-        descent.add_penalty_terms(
-            gradient, hessian, every, coef, starts, self.pieces, scales, lam, 1.0
-        )
-        members = columns.members(columns.groups_in(solution.support))[0]
-        basis = columns.basis(members)
-        return members, basis.T @ gradient, basis.T @ hessian @ basis
-
-    def _active(self, columns: Columns, solution: Solution) -> tuple[Floats, Ints, Floats]:
         groups = columns.groups_in(solution.support)
         members, starts = columns.members(groups)
-        return solution.dense(len(columns.z))[members], starts, self.scales[groups]
+        tables = (starts, self.pieces, self.scales[groups], float(solution.lam))
+        return descent.penalty(solution.at(members), *tables)
+
+    def derivatives(self, columns: Columns, solution: Solution) -> tuple[Ints, Floats, csr_array]:
+        """The active groups' columns, and the gradient and Hessian there in the data's units."""
+        groups, dense = columns.groups_in(solution.support), solution.dense(len(columns.z))
+        gradients, hessians = [], []
+        for part in np.array_split(groups, len(groups) // 200 + 1):
+            (members, starts), every = columns.members(part), np.arange(len(part))
+            gradient, hessian = np.zeros(len(members)), np.zeros((len(members), len(members)))
+            tables = (starts, self.pieces, self.scales[part], float(solution.lam))
+            descent.add_penalty_terms(gradient, hessian, every, dense[members], *tables, 1.0)
+            basis = columns.basis(members)
+            gradients.append(basis.T @ gradient)
+            hessians.append(csr_array(basis.T @ hessian @ basis))
+        return columns.members(groups)[0], np.concatenate(gradients), block_diag(hessians, "csr")
+
+
+def tangent_scales(
+    coef: Floats, starts: Ints, pieces: Floats, scales: Floats, lam: float
+) -> Floats:
+    """The scales of the elastic net, at lambda 1, that touches the penalty from above at `coef`."""
+    slopes = descent.slopes(coef, starts, pieces, scales, lam)
+    return np.column_stack([slopes, np.ones(len(scales)), lam * scales[:, RIDGE]])

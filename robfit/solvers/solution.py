@@ -26,6 +26,10 @@ class Solution:
         coef[self.columns] = self.values
         return coef
 
+    def at(self, columns: Ints) -> Floats:
+        """The coefficients of some columns."""
+        return self.dense(max(columns.max(initial=0), self.columns.max(initial=0)) + 1)[columns]
+
     def predict(self, x: Floats) -> Floats:
         """The linear predictor without an offset, for coefficients in the units of x."""
         slopes = (self.columns > 0) & (self.values != 0)

@@ -44,12 +44,16 @@ class WorkingSet:
         return self.admit_likely(lam)
 
     def admit_likely(self, lam: float) -> bool:
-        """Admit the groups that the last check put above this lambda; at most double the set."""
-        groups = ((self._sizes > lam) & self._outside).nonzero()[0]
+        """Admit the groups that the last check put above this lambda."""
+        return self.admit_above(self._sizes, lam)
+
+    def admit_above(self, sizes: Floats, level: float) -> bool:
+        """Admit the largest of the groups above the level; they at most double the active set."""
+        groups = ((sizes > level) & self._outside).nonzero()[0]
         if not len(groups):
             return False
         active = np.count_nonzero(self.coef)
-        groups = groups[self._sizes[groups].argsort()[: -max(10, active) - 1 : -1]]
+        groups = groups[sizes[groups].argsort()[: -max(10, active) - 1 : -1]]
         if len(self.coef) > 1.5 * active + 30:
             dense = np.zeros(len(self._columns.z))
             dense[self.columns] = self.coef

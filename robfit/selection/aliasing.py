@@ -1,0 +1,26 @@
+"""Columns that repeat others. Their coefficients are held at 0."""
+
+import numpy as np
+
+from robfit.arrays import Floats, Ints
+from robfit.solvers.columns import Columns
+
+
+def duplicates(columns: Columns, slopes: Floats, preferred: Ints) -> Ints:
+    """The single columns that equal another up to shift and scale.
+
+    Of equal ones, that with the least penalty `slopes` stays; then a preferred one; then the first.
+    """
+    z, sizes = columns.z, np.diff(columns.starts)
+    single = columns.starts[:-1][(sizes == 1) & (columns.ranks > 0)]
+    keys = np.abs(z @ np.sin(np.arange(z.shape[1]) ** 2.0 + 1))[single]
+    order = np.argsort(keys)
+    close = np.diff(keys[order]) <= 1e-10 * columns.lengths[single[order[1:]]]
+    repeated = []
+    for run in np.split(single[order], np.flatnonzero(~close) + 1) if close.any() else ():
+        if len(run) > 1:
+            slope = np.log(slopes[columns.group_of[run]] + 1e-300).round(9)
+            first, *others = run[np.lexsort((run, ~np.isin(run, preferred), slope))]
+            gaps = [np.abs(z[others] - sign * z[first]).max(axis=1) for sign in (1, -1)]
+            repeated += list(np.array(others)[np.minimum(*gaps) < 1e-9])
+    return np.array(repeated, dtype=int)

@@ -1,0 +1,224 @@
+"""Information criteria, and the search along the path for their minimum."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import islice
+from math import lgamma, log
+
+import numpy as np
+
+from robfit.arrays import Floats
+from robfit.errors import require_number
+from robfit.objective.families import rounding_scale
+from robfit.parallel import with_bar
+from robfit.selection.problem import Problem
+from robfit.selection.rules import Rule, Trace
+from robfit.selection.tracing import Tracer
+from robfit.solvers.base import ROUGH
+from robfit.solvers.descent import RIDGE
+from robfit.solvers.solution import Solution
+
+_GRID_SIZE = 40
+_MOST_BISECTIONS = 12
+_TIE = 1e-6
+
+# The criterion of a fit, from its rows' losses, its degrees of freedom and its number of terms.
+Formula = Callable[[Floats, float, int], float]
+
+
+@dataclass(frozen=True)
+class Criterion(Rule):
+    gamma: float
+
+    def __post_init__(self) -> None:
+        require_number("gamma", self.gamma, ends="[)")
+
+    @abstractmethod
+    def formula(self, tracer: Tracer) -> Formula: ...
+
+    def choose(self, tracer: Tracer) -> Trace:
+        search = _Search(tracer, self.formula(tracer))
+        search.trace()
+        search.refine()
+        return Trace(search.solutions, search.best(), np.array(search.values))
+
+
+@dataclass(frozen=True)
+class EBIC(Criterion):
+    """The robust extended BIC: deviance + k log n + 2 gamma log choose(p, k).
+
+    The deviance is the robust loss, calibrated so that a useless term lowers it by a chi-square
+    variable. The last term is held at its peak for k > p / 2.
+
+    Parameters
+    ----------
+    gamma : float
+        0 gives the ordinary BIC; 1 keeps false selections rare however large p is.
+
+    Examples
+    --------
+    >>> import robfit
+    >>> stackloss = robfit.datasets.load("stackloss")
+    >>> robfit.fit("stack.loss ~ .", stackloss, lam=robfit.EBIC(gamma=0.5)).support
+    ['Air.Flow', 'Water.Temp']
+    """
+
+    names = ("ebic",)
+    relaxes = rescales = True
+    gamma: float = 1.0
+
+    def formula(self, tracer: Tracer) -> Formula:
+        n, p = len(tracer.problem.data.sample), int(tracer.penalized.sum())
+        calibration = _calibration(tracer.problem)
+
+        def value(losses: Floats, freedom: float, terms: int) -> float:
+            k = min(terms, p // 2)
+            models = lgamma(p + 1) - lgamma(k + 1) - lgamma(p - k + 1)
+            return 2 * calibration * losses.sum() + freedom * log(n) + 2 * self.gamma * models
+
+        return value
+
+    @property
+    def label(self) -> str:
+        return f"by robust EBIC (gamma = {self.gamma:g})"
+
+
+@dataclass(frozen=True)
+class RobEBIC(Criterion):
+    """Avella-Medina and Ronchetti's criterion: mean rho(r / scale) + k (log n + gamma log p) / n.
+
+    It is stricter than `EBIC`, since its loss is only half a deviance.
+
+    Parameters
+    ----------
+    gamma : float
+
+    Examples
+    --------
+    >>> import robfit
+    >>> stackloss = robfit.datasets.load("stackloss")
+    >>> "Air.Flow" in robfit.fit("stack.loss ~ .", stackloss, lam="robebic").support
+    True
+    """
+
+    names = ("robebic",)
+    gamma: float = 0.5
+
+    def formula(self, tracer: Tracer) -> Formula:
+        n, p = len(tracer.problem.data.sample), max(1, int(tracer.penalized.sum()))
+        scale, charge = tracer.problem.datafit.family.scale, (log(n) + self.gamma * log(p)) / n
+        return lambda losses, freedom, _: losses.mean() / scale / scale + freedom * charge
+
+    @property
+    def label(self) -> str:
+        return f"by RobEBIC (gamma = {self.gamma:g})"
+
+
+def _calibration(problem: Problem) -> float:
+    """E psi' / E psi^2 at the start, in the units of the losses."""
+    start, n = problem.start.fit, len(problem.data.sample)
+    curvature, square = (moment.mean() for moment in problem.datafit.expected(start.eta))
+    if problem.datafit.family.linear:
+        square = square * n / max(n - start.rank, 1) + rounding_scale(problem.data.sample) ** 2
+    return float(curvature / square)
+
+
+class _Search:
+    """The solutions met so far, by falling lambda, and their criterion values."""
+
+    def __init__(self, tracer: Tracer, formula: Formula) -> None:
+        self._tracer, self._problem, self._formula = tracer, tracer.problem, formula
+        self._by_support: dict[bytes, float] = {}
+        self._most = tracer.problem.most_terms
+        self.solutions: list[Solution] = []
+        self.values: list[float] = []
+
+    def best(self) -> int:
+        """The minimum; of equal ones, the least shrunk."""
+        values = np.array(self.values)
+        return int(np.flatnonzero(values <= values.min() + _TIE * min(1, abs(values.min())))[-1])
+
+    def trace(self) -> None:
+        """Go up to the empty model, then down until the criterion cannot recover."""
+        tracer = self._tracer
+        grid = tracer.grid(_GRID_SIZE)
+        above = tracer.split(grid)
+        for solution in tracer.walk([tracer.anchor] * bool(tracer.anchor) + [*grid[:above][::-1]]):
+            self._insert(0, solution)
+        lower = (
+            lam
+            for lam in islice(tracer.lattice(_GRID_SIZE), 4 * _GRID_SIZE)
+            if lam < (tracer.anchor or 0)
+        )
+        walk = tracer.walk(lower, self.solutions[-1] if tracer.anchor else None)
+        for solution in with_bar(walk, self._problem.options.progress, "path", _GRID_SIZE - above):
+            self._insert(len(self.solutions), solution)
+            if self._hopeless(solution):
+                break
+
+    def _hopeless(self, last: Solution) -> bool:
+        best = self.best()
+        size, best_size = (len(self._tracer.terms(s)) for s in (last, self.solutions[best]))
+        settled = self._problem.options.relax or best < len(self.values) - 1
+        if settled and (last.lam < self._tracer.bottom or size == self._tracer.penalized.sum()):
+            return size == self._tracer.penalized.sum() or best < len(self.values) - 1
+        return np.isinf(self.values[-1]) or size > best_size + max(5, best_size // 2)
+
+    def refine(self) -> None:
+        """Bisect beside the minimum wherever the support changes by more than one term."""
+        for _ in range(_MOST_BISECTIONS):
+            gap = next(filter(self._skips_a_support, self._edges()), None)
+            if gap is None:
+                return
+            upper, lower = self.solutions[gap : gap + 2]
+            origin = lower if lower.lam >= self._tracer.anchor else upper
+            middle = np.sqrt(upper.lam) * np.sqrt(lower.lam)
+            self._insert(gap + 1, next(self._tracer.walk([middle], origin)))
+
+    def _edges(self) -> list[int]:
+        """The gaps at either end of the stretch of the path that has the minimum."""
+        last = self.best()
+        first = self.values.index(self.values[last])
+        return [gap for gap in (last, first - 1) if 0 <= gap < len(self.values) - 1]
+
+    def _skips_a_support(self, gap: int) -> bool:
+        upper, lower = self.solutions[gap : gap + 2]
+        changed = set(self._tracer.terms(upper)) ^ set(self._tracer.terms(lower))
+        return len(changed) > 1 and upper.lam > 1.003 * lower.lam
+
+    def _insert(self, position: int, solution: Solution) -> None:
+        self.solutions.insert(position, solution)
+        self.values.insert(position, self._value(solution))
+
+    def _value(self, solution: Solution) -> float:
+        problem = self._problem
+        if not problem.options.relax:
+            eta = problem.columns.predict(solution, problem.data.sample.offset)
+            return self._scored(solution, eta, _effective_freedom(problem, solution, eta))
+        support = solution.support
+        if len(support) > self._most:
+            return np.inf
+        if (key := support.tobytes()) not in self._by_support:
+            refit = problem.refit(problem.columns.to_data(solution), ROUGH)
+            freedom = refit.rank - problem.data.intercept
+            self._by_support[key] = self._scored(solution, refit.eta, freedom)
+        return self._by_support[key]
+
+    def _scored(self, solution: Solution, eta: Floats, freedom: float) -> float:
+        losses, terms = self._problem.datafit.losses(eta), len(self._tracer.terms(solution))
+        value = self._formula(losses, freedom, terms)
+        return float(value) if freedom <= self._most and np.isfinite(value) else np.inf
+
+
+def _effective_freedom(problem: Problem, solution: Solution, eta: Floats) -> float:
+    """The number of slopes, each counted only in part if a ridge term holds it back."""
+    support = solution.support
+    ridge = problem.shrinkage.scales[problem.columns.group_of[support], RIDGE] * solution.lam
+    held = ridge > 0
+    if not held.any():
+        return len(support)
+    weights = problem.datafit.irls_weights(eta) / problem.datafit.total
+    scaled = problem.columns.z[support[held]] * np.sqrt(weights) / np.sqrt(ridge[held, None])
+    sizes = np.linalg.eigvalsh(scaled @ scaled.T if len(scaled) < len(eta) else scaled.T @ scaled)
+    return float(np.sum(~held) + np.sum(sizes / (1 + sizes)))

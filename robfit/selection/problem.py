@@ -1,0 +1,117 @@
+"""Everything that stays fixed along the path: the scale, the weights and the standardization."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from robfit.arrays import Floats, Ints
+from robfit.objective.datafit import DataFit
+from robfit.objective.families import rounding_scale
+from robfit.selection.aliasing import duplicates
+from robfit.selection.data import Data
+from robfit.selection.options import Options
+from robfit.selection.refit import Refit, Refitter
+from robfit.selection.start.first_fit import Start
+from robfit.solvers.base import EXACT, ROUGH, Solver, solver_for
+from robfit.solvers.columns import Columns, standardize
+from robfit.solvers.shrinkage import Bound, Shrinkage
+from robfit.solvers.solution import Solution
+
+
+@dataclass(frozen=True)
+class Problem:
+    data: Data
+    options: Options
+    start: Start
+    datafit: DataFit
+    columns: Columns
+    shrinkage: Shrinkage
+
+    @classmethod
+    def of(cls, data: Data, options: Options, start: Start) -> Self:
+        sample = data.sample
+        if options.leverage is not None:
+            selected = start.fit.coef.support - 1
+            sample = options.leverage.applied(sample, data.x, selected, start.weights)
+        datafit = start.family.datafit(options.loss, sample)
+        layout = (data.intercept, data.starts, options.standardize, data.excluded)
+        columns = standardize(data.x, start.weights, *layout)
+        problem = cls(data, options, start, datafit, columns, Shrinkage.none(0))
+        problem = problem.with_factors(data.factors)
+        if options.penalty.alpha == 1:  # a ridge term shares a coefficient out among duplicates
+            repeated = duplicates(columns, problem.shrinkage.entry_slopes, start.fit.coef.support)
+            problem = replace(problem, columns=columns.without(repeated))
+        return problem
+
+    def with_factors(self, factors: Floats) -> Self:
+        """The same problem under other penalty factors; an infinite one bars its group."""
+        columns, options = self.columns, self.options
+        size = np.maximum(columns.ranks, 1)
+        factor, unit = np.append(0, factors) * size, 1 / np.sqrt(size)
+        ridge_unit, knot_unit = self._response_units()
+        if not options.standardize:
+            unit = unit / columns.spread[columns.starts[:-1]]
+        ridge = factor * unit**2 / ridge_unit
+        shrinkage = Shrinkage.of(options.penalty, factor / knot_unit, unit * knot_unit, ridge)
+        if options.l1_bound is not None:
+            counted = np.append(False, (self.data.factors > 0) | (not options.penalty.penalizes))
+            shrinkage = replace(shrinkage, bound=Bound(options.l1_bound, counted))
+        return replace(self, shrinkage=shrinkage)
+
+    def _response_units(self) -> tuple[float, float]:
+        """What standardizing the response means for the ridge term and for the penalty's knots.
+
+        As in glmnet, a linear model's ridge term is divided by the SD of y, or the fit would
+        depend on y's units. Large counts steepen the loss so much that SCAD and MCP would act
+        as the lasso, so their knots are drawn in by the mean IRLS weight where that exceeds 1.
+        """
+        sample, weights = self.data.sample, self.start.weights
+        if not self.options.standardize:
+            return 1.0, 1.0
+        if not self.datafit.family.linear:
+            steepness = self.datafit.irls_weights(self.start.fit.eta).sum() / self.datafit.total
+            return 1.0, max(1.0, float(steepness))
+        y = standardize((sample.y - sample.offset)[:, None], weights, self.data.intercept)
+        return float(y.spread[1]) if y.lengths[1] else rounding_scale(sample), 1.0
+
+    def solver(self, coef: Solution) -> Solver:
+        """A solver that stands at these coefficients, given in the data's units."""
+        solver = solver_for(self.columns, self.datafit, self.shrinkage)
+        solver.restart(self.columns.from_data(coef))
+        return solver
+
+    def refitter(self, columns: Ints) -> Refitter:
+        return Refitter(self.data, columns, self.start.weights)
+
+    def refit(self, coef: Solution, tolerance: float = EXACT) -> Refit:
+        """The fit without the penalty on the support of `coef`, in the data's units."""
+        if self.options.l1_bound is None:
+            return self.refitter(coef.support).fit(self.datafit, coef, tolerance)
+        factors = np.full(len(self.data.factors), np.inf)
+        factors[self.columns.group_of[coef.support] - 1] = 0
+        solver = self.with_factors(factors).solver(coef)
+        bounded = replace(self.columns.to_data(solver.solve(0, tolerance)), lam=coef.lam)
+        return Refit(bounded, solver.eta, len(bounded.support) + self.data.intercept)
+
+    @property
+    def most_terms(self) -> int:
+        """The largest model that is refitted or scored: larger ones come near interpolating."""
+        n, p = self.data.x.shape
+        return max(1, min(n - 2, 2 * n // 3 if p < n else n // 2))
+
+    def relaxer(self) -> Callable[[Solution], Refit | None]:
+        """A quick `refit` for along a path; it gives None for a model that is too large."""
+        last: dict[bytes, Refit] = {}
+
+        def refitted(coef: Solution) -> Refit | None:
+            support = coef.support
+            if len(support) > self.most_terms:
+                return None
+            if support.tobytes() not in last:
+                last.clear()
+                last[support.tobytes()] = self.refit(coef, ROUGH)
+            return last[support.tobytes()]
+
+        return refitted

@@ -1,0 +1,76 @@
+"""Unpenalized fits on chosen columns."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from robfit.arrays import Floats, Ints
+from robfit.objective.datafit import DataFit
+from robfit.objective.penalties import Ridge
+from robfit.selection.data import Data
+from robfit.solvers.base import EXACT, solver_for
+from robfit.solvers.columns import standardize, weighted_gram
+from robfit.solvers.shrinkage import Shrinkage
+from robfit.solvers.solution import Solution
+
+SEPARATION_SD = 2.5  # of the normal prior that holds standardized coefficients finite
+_NO_INFORMATION = 1e-4  # a standard error of 100 on the scale of the link
+
+
+@dataclass(frozen=True)
+class Refit:
+    coef: Solution  # in the data's units
+    eta: Floats
+    rank: int  # with the intercept
+    separated: bool = False  # if so, `coef` is held finite by a weak ridge
+
+
+class Refitter:
+    """Fits one set of columns, in an orthonormal basis: those that earlier ones span stay 0."""
+
+    def __init__(self, data: Data, columns: Ints, weights: Floats) -> None:
+        self._numbers = np.append(0, columns)
+        x = data.x if len(columns) == data.x.shape[1] else data.x[:, columns - 1]
+        starts = np.array([0, len(columns)] if len(columns) else [0])
+        self._columns = standardize(x, weights, data.intercept, starts)
+        self.rank = int(self._columns.ranks.sum())
+
+    @property
+    def aliased(self) -> Ints:
+        """The columns that are constant or spanned by earlier ones."""
+        return self._numbers[1:][self._columns.lengths[1:] == 0]
+
+    def reduced(self, coef: Solution) -> Solution:
+        """The same linear predictor without the aliased columns."""
+        return replace(self._outer(self._inner(coef)), lam=coef.lam)
+
+    def fit(self, datafit: DataFit, start: Solution, tolerance: float = EXACT) -> Refit:
+        """It may run away under separation: `finite` mends that."""
+        return self._fit(datafit, start, 0.0, tolerance)
+
+    def finite(self, datafit: DataFit, fit: Refit) -> Refit:
+        """The fit itself, unless it has run off in a direction in which the data do not hold it."""
+        if datafit.family.linear or not self.rank:
+            return fit
+        used = np.flatnonzero(self._columns.lengths)
+        information = weighted_gram(self._columns.z, datafit.expected(fit.eta)[0])
+        if np.linalg.eigvalsh(np.nan_to_num(information[np.ix_(used, used)]))[0] > _NO_INFORMATION:
+            return fit
+        ridge = 1 / (SEPARATION_SD**2 * datafit.total)
+        return replace(self._fit(datafit, fit.coef, ridge, EXACT), separated=True)
+
+    def _fit(self, datafit: DataFit, start: Solution, ridge: float, tolerance: float) -> Refit:
+        slopes = np.arange(len(self._columns.starts) - 1.0)  # 0 for the intercept, 1 for the rest
+        shrinkage = Shrinkage.of(Ridge(), 0 * slopes, np.ones(len(slopes)), slopes * bool(ridge))
+        solver = solver_for(self._columns, datafit, shrinkage)
+        solver.restart(self._inner(start))
+        coef = self._outer(solver.solve(ridge, tolerance))
+        return Refit(replace(coef, lam=start.lam), solver.eta, self.rank)
+
+    def _inner(self, coef: Solution) -> Solution:
+        local = Solution(np.arange(len(self._numbers)), coef.at(self._numbers))
+        return self._columns.from_data(local)
+
+    def _outer(self, solution: Solution) -> Solution:
+        coef = self._columns.to_data(solution)
+        return replace(coef, columns=self._numbers[coef.columns])

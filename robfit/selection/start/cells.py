@@ -1,0 +1,74 @@
+"""The design as the search for a start sees it: robustly standardized, wild cells pulled in."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from robfit.arrays import Floats, Ints
+from robfit.solvers.solution import Solution
+
+CLIP = 5.0  # robust SDs
+PADDING = -1  # the index of a column of zeros, which fills out short supports
+_BLOCK_CELLS = 1 << 16
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Column 0 is the intercept, j + 1 is the design's j, and the last is the padding."""
+
+    x: Floats
+    clipped: Floats  # (p + 2, n) in single precision: good enough to rank columns
+    centre: Floats
+    spread: Floats
+    limit: Floats  # where each column is clipped
+    intercept: bool
+
+    @classmethod
+    def of(cls, x: Floats, intercept: bool, clip: bool) -> Self:
+        n, p = x.shape
+        clipped, moments = np.zeros((p + 2, n), np.float32), np.ones((3, p + 2))
+        clipped[0], moments[0] = intercept, 0
+        step = max(8, _BLOCK_CELLS // n)
+        for first in range(0, p, step):
+            block = np.array(x[:, first : first + step].T, order="C")
+            at = slice(first + 1, first + 1 + len(block))
+            centre, spread, limit = moments[:, at] = _moments(block, intercept, clip)
+            block -= centre[:, None]
+            block *= 1 / spread[:, None]
+            np.clip(block, -limit[:, None], limit[:, None], out=clipped[at], casting="same_kind")
+        return cls(x, clipped, *moments, intercept)
+
+    def exact(self, columns: Ints) -> Floats:
+        """The columns as they are, standardized in double precision; rows are on the last axis."""
+        values = np.empty((*columns.shape, len(self.x)))
+        real = columns > 0
+        values[~real] = self.clipped[columns[~real]]
+        chosen = columns[real]
+        scaled = (self.x.T[chosen - 1] - self.centre[chosen, None]) / self.spread[chosen, None]
+        values[real] = np.clip(scaled, -1e30, 1e30)
+        return values
+
+    def to_data(self, columns: Ints, values: Floats) -> Solution:
+        slopes = values[columns > 0] / self.spread[columns[columns > 0]]
+        intercept = values[columns == 0].sum() - slopes @ self.centre[columns[columns > 0]]
+        return Solution(np.append(0, columns[columns > 0]), np.append(intercept, slopes))
+
+
+def _moments(block: Floats, centred: bool, clip: bool) -> tuple[Floats, Floats, Floats]:
+    """The median, a 50% breakdown spread and the clipping limit of each row of the block."""
+    ordered, n = np.sort(block, axis=1), block.shape[1]
+    median, half = (ordered[:, (n - 1) // 2] + ordered[:, n // 2]) / 2, n // 2
+    spread = (ordered[:, half:] - ordered[:, : n - half]).min(axis=1) / 1.349  # shortest half
+    whole = ordered[:, -1] - ordered[:, 0]
+    centre = median if centred else np.zeros(len(block))
+    rounding = 1e-13 * np.abs(median)
+    limit = np.full(len(block), CLIP if clip else 1e15)
+    for j in np.flatnonzero((spread <= rounding) & (whole > rounding)):
+        # Mostly one value, as in a dummy: the unit is the typical step away from it.
+        steps = np.abs(ordered[j] - median[j])
+        spread[j] = np.median(steps[steps > rounding[j]])
+    spread = np.where(whole > rounding, spread, 0) + np.abs(median - centre)
+    if not clip:
+        spread = np.maximum(spread, whole * 1e-6)
+    return centre, np.where(spread > 0, spread, np.inf), limit

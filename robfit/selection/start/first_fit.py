@@ -1,0 +1,116 @@
+"""The start: a search, then a smooth refit with its scale."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from robfit.arrays import Floats
+from robfit.objective.families import Family, rounding_scale
+from robfit.objective.losses import Loss, SmoothLoss, Tukey
+from robfit.objective.scales import BREAKDOWN_LOSS, m_scale
+from robfit.selection.data import Data
+from robfit.selection.options import Options
+from robfit.selection.refit import Refit, Refitter
+from robfit.selection.start import concentration
+from robfit.selection.start.cells import Cells
+from robfit.selection.start.s_estimate import s_candidates
+from robfit.selection.start.search import Search
+from robfit.solvers.base import EXACT, ON_PATH
+from robfit.solvers.solution import Solution
+
+SEARCH_ROWS = 2000  # the search sets out on a random subsample of larger data
+_MOST_ALTERNATIONS = 100
+
+
+@dataclass(frozen=True)
+class Start:
+    fit: Refit
+    family: Family  # with its scale or dispersion
+    weights: Floats  # prior times robustness weights, under which the columns are standardized
+
+    @property
+    def variance(self) -> float:
+        return _variance(self.family, self.fit.eta)
+
+
+def _variance(family: Family, eta: Floats) -> float:
+    """The variance of y in a typical row."""
+    return float(family.scale**2 * family.variance(family.mean(np.median(eta))))
+
+
+def find_start(data: Data, options: Options) -> Start:
+    robust, n = options.loss.robust, len(data.sample)
+    fixed = np.append(np.zeros(int(data.intercept), int), data.columns_of(data.factors == 0))
+    cells = Cells.of(data.x, data.intercept, clip=robust)
+    search = Search(cells, data.sample, options.family, fixed, robust)
+    rng, size = np.random.default_rng(options.seed), max(SEARCH_ROWS, 10 * len(fixed))
+    part = search.on(np.sort(rng.choice(n, size, replace=False))) if n > 1.5 * size else search
+    if not data.factors.any() and len(fixed) and robust and options.family.linear:
+        return _s_start(data, options, part, rng)
+    best = part.run()
+    if part is not search:
+        best = search.descend(search.adopt(best))
+    coef = cells.to_data(best.columns[0], best.coef[0])
+    return settle(data, options, coef, best.eta[0], options.family)
+
+
+def settle(data: Data, options: Options, coef: Solution, eta: Floats, family: Family) -> Start:
+    """Refit the terms of `coef` and estimate the dispersion in turn, until both stand still."""
+    loss, sample = _settling_loss(options), data.sample
+    columns = np.union1d(data.whole_groups(coef.support), data.columns_of(data.factors == 0))
+    refitter = Refitter(data, columns, _weights(data, options, eta, len(columns) + 1))
+    fit = Refit(coef, eta, refitter.rank)
+    precision = 1e-3 if data.factors.any() else 1e-9
+    for turn in range(_MOST_ALTERNATIONS):
+        if options.scale is None:
+            family, before = family.estimated(loss, sample, fit.eta, fit.rank), family
+        else:
+            family = before = replace(family, scale=options.scale)
+        if turn and abs(_variance(before, fit.eta) / _variance(family, fit.eta) - 1) <= precision:
+            break
+        datafit = family.datafit(loss, sample)
+        fit = refitter.finite(datafit, refitter.fit(datafit, fit.coef, ON_PATH))
+    return Start(fit, family, _weights(data, options, fit.eta, fit.rank))
+
+
+def _settling_loss(options: Options) -> Loss:
+    """The loss asked for, if the dispersion is defined by it; else one that bad leverage spares."""
+    loss, family = options.loss, options.family
+    own = isinstance(loss, SmoothLoss) and not (family.linear and loss.robust)
+    return loss if own else Loss.parse("loss", family.default_loss)
+
+
+def _weights(data: Data, options: Options, eta: Floats, fitted: int) -> Floats:
+    if not options.loss.robust:
+        return data.sample.weights
+    misfit = concentration.misfit(options.family, data.sample, eta[None], np.array([fitted]), True)
+    return data.sample.weights * Tukey().weight(misfit[1][0])
+
+
+def _s_start(data: Data, options: Options, search: Search, rng: np.random.Generator) -> Start:
+    """The S-estimate and its scale, as in lmrob."""
+    sample, family, fixed = data.sample, options.family, search.fixed
+    known = search.first_round(search.null()).coef
+    coefs, _ = s_candidates(search.cells.exact(fixed), search.sample, known, rng)
+    starts = [search.cells.to_data(fixed, coef) for coef in coefs]
+    eta = starts[0].predict(data.x) + sample.offset
+    weights = _weights(data, options, eta, len(fixed))
+    refitter = Refitter(data, fixed[fixed > 0], weights)
+
+    def scale_at(eta: Floats) -> float:
+        residuals = family.pearson_residuals(sample, eta)
+        return max(float(m_scale(residuals, refitter.rank)), rounding_scale(sample))
+
+    def descended(coef: Solution) -> tuple[float, Refit]:
+        scale = scale_at(coef.predict(data.x) + sample.offset)
+        for _ in range(_MOST_ALTERNATIONS):
+            datafit = replace(family, scale=scale).datafit(BREAKDOWN_LOSS, sample)
+            fit = refitter.fit(datafit, coef, np.sqrt(EXACT))
+            coef, before, scale = fit.coef, scale, scale_at(fit.eta)
+            if scale >= before * (1 - 1e-9):
+                break
+        return scale, fit
+
+    few = starts if len(search.sample) == len(sample) else starts[:1]
+    scale, fit = min(map(descended, few), key=lambda result: result[0])
+    return Start(fit, replace(family, scale=options.scale or scale), weights)

@@ -1,0 +1,121 @@
+"""The path of solutions over lambda, traced up and down from the start.
+
+A bounded loss can collapse to the null fit at a large lambda and never come back, so the path
+cannot be traced from the top as usual. It sets out from the anchor: the lambda that just keeps
+out the terms that the start left out.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import count
+
+import numpy as np
+
+from robfit.arrays import Floats
+from robfit.parallel import with_bar
+from robfit.selection.problem import Problem
+from robfit.solvers.base import ON_PATH, ROUGH, Solver
+from robfit.solvers.descent import RIDGE
+from robfit.solvers.solution import Solution
+
+GRID_SIZE = 100
+_LONGEST_STEP = 1.25  # a given grid with wider gaps is walked by way of the default one
+_MOST_PROBES = 200
+
+
+class Tracer:
+    """Its solutions are in the standardized columns' units."""
+
+    def __init__(self, problem: Problem, tolerance: float = ON_PATH) -> None:
+        self.problem, self._tolerance = problem, tolerance
+        self._start = problem.columns.from_data(problem.start.fit.coef)
+        self._solver = problem.solver(problem.start.fit.coef)
+        shrinkage = problem.shrinkage
+        self.penalized = ~shrinkage.free & ~shrinkage.barred & (problem.columns.ranks > 0)
+        n, p = problem.data.x.shape
+        if not self.penalized.any():
+            self.top = self.anchor = self.bottom = 1.0
+        elif problem.options.penalty.selects:
+            self.anchor = self._entry_level(self._solver, self._start)
+            self.top = self._top()
+            self.anchor = min(self.top, self._held_anchor())
+            usual = self.top * (0.05 if p >= n else 0.001)
+            self.bottom = min(usual, self.anchor / 2) if self.anchor else usual
+        else:
+            steepness = problem.datafit.irls_weights(self._solver.eta).sum() / problem.datafit.total
+            self.top = 1e3 * steepness / np.median(shrinkage.scales[self.penalized, RIDGE])
+            self.anchor = self.bottom = self.top * 1e-6
+
+    def terms(self, solution: Solution) -> np.ndarray:
+        """The penalized groups that are in the model."""
+        groups = self.problem.columns.groups_in(solution.support)
+        return groups[self.penalized[groups]]
+
+    def _entry_level(self, solver: Solver, solution: Solution) -> float:
+        """The lambda below which a group would join, with the solver at this solution."""
+        outside = self.penalized.copy()
+        outside[self.terms(solution)] = False
+        levels = solver.pulls()[outside] / self.problem.shrinkage.entry_slopes[outside]
+        return float(levels.max(initial=0)) * (1 + 1e-9)
+
+    def _top(self) -> float:
+        """The smallest lambda, roughly, at which the fit is empty whether or not from the start."""
+        problem, solver = self.problem, self._solver
+        free = problem.with_factors(np.where(self.penalized[1:], np.inf, 0)).solver(
+            problem.start.fit.coef
+        )
+        lam = max(self._entry_level(free, free.solve(0, self._tolerance)) * (1 + 1e-6), 1e-300)
+        for _ in range(_MOST_PROBES):
+            if not len(self.terms(solver.solve(lam, ROUGH))):
+                break
+            lam = max(1.5 * lam, self.anchor)
+        return lam
+
+    def _held_anchor(self) -> float:
+        """The anchor, lowered until shrinkage no longer throws the fit off the start."""
+        lam, wanted = self.anchor, self.terms(self._start)
+        for _ in range(8 if lam and len(wanted) else 0):
+            self._solver.restart(self._start)
+            held = np.isin(wanted, self.terms(self._solver.solve(lam, ROUGH)))
+            if 2 * held.sum() > len(wanted):
+                return lam
+            lam *= 0.7
+        return self.anchor
+
+    def lattice(self, size: int = GRID_SIZE) -> Iterator[float]:
+        """Evenly spaced in the logarithm: `size` from the top to the bottom, and on below."""
+        ratio = min(0.999, (self.bottom / self.top) ** (1 / (size - 1)))
+        return (self.top * ratio**step for step in count())
+
+    def grid(self, size: int = GRID_SIZE, spanning: int | None = None) -> Floats:
+        return np.fromiter(self.lattice(spanning or size), float, size)
+
+    def walk(self, lams: Iterable[float], origin: Solution | None = None) -> Iterator[Solution]:
+        """Solve at each lambda in turn, setting out from `origin` or the start."""
+        self._solver.restart(origin or self._start)
+        return (self._solver.solve(lam, self._tolerance) for lam in lams)
+
+    def split(self, grid: Floats) -> int:
+        """How many of a falling grid's lambdas are traced upwards from the anchor."""
+        return int(np.sum(grid > self.anchor))
+
+    def trace(self, grid: Floats) -> list[Solution]:
+        """The solutions on a falling grid."""
+        above, progress = self.split(grid), self.problem.options.progress
+        solutions = []
+        for wanted in (grid[:above][::-1], grid[above:]):
+            route = self._route(wanted)
+            walk = with_bar(self.walk(route), progress, "path", len(route))
+            reached = {solution.lam: solution for solution in walk}
+            solutions += [reached[lam] for lam in wanted]
+        return solutions[:above][::-1] + solutions[above:]
+
+    def _route(self, wanted: Floats) -> list[float]:
+        """From the anchor through the wanted lambdas, filling any wide gap from the lattice."""
+        route, filler, last = [], self.grid(), self.anchor
+        for lam in wanted.tolist():
+            low, high = sorted((last, lam))
+            if high > _LONGEST_STEP * low and self.penalized.any():
+                between = filler[(filler > low * (1 + 1e-9)) & (filler < high * (1 - 1e-9))]
+                route += sorted(between.tolist(), reverse=lam < last)
+            route.append(last := lam)
+        return route

@@ -1,0 +1,85 @@
+"""The penalized quadratic, for a working set with far more columns than there are rows.
+
+Only a ridge term keeps so many columns active. Their Gram matrix would be p x p, so the problem
+is solved in its dual, which has a variable for each row, by semismooth Newton steps.
+"""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from robfit.arrays import Floats, Ints
+from robfit.solvers import products
+from robfit.solvers.descent import FACTOR, RIDGE
+
+_TETHER = 1e-3  # a group with no ridge term is tied to where it stood by this share of the weights
+_BLOCK_CELLS = 1 << 20
+_MOST_STEPS = 30
+
+
+class WideModel:
+    """It keeps the n x n matrix sum(z_j z_j' / ridge_j) over the active columns between calls."""
+
+    def __init__(self, z: Floats) -> None:
+        self._z, self._held = z, np.zeros(len(z))
+        self._outer = np.zeros((z.shape[1], z.shape[1]))
+
+    def minimum(
+        self,
+        columns: Ints,
+        starts: Ints,
+        scales: Floats,
+        coef: Floats,
+        score: Floats,
+        weights: Floats,
+        lam: float,
+    ) -> Floats:
+        """The minimum under the weighted elastic net whose slopes and ridge terms are `scales`."""
+        z, sizes, root = self._z, np.diff(starts), np.sqrt(weights)
+        ridge = np.repeat(scales[:, RIDGE], sizes)
+        tether = np.where(ridge > 0, 0.0, _TETHER * weights.sum())
+        fitted = root * products.combine(z, columns, coef, np.zeros(len(root)))
+
+        def primal(dual: Floats) -> tuple[Floats, float]:
+            pull = products.correlate(z, columns, score - root * dual, 1.0) + tether * coef
+            norms = np.sqrt(np.add.reduceat(pull**2, starts[:-1])) + 1e-300
+            new = pull * np.repeat(np.maximum(1 - scales[:, FACTOR] / norms, 0), sizes)
+            new /= ridge + tether
+            return new, dual @ (dual / 2 + fitted) + (ridge + tether) @ new**2 / 2
+
+        dual = np.zeros(len(root))
+        new, value = primal(dual)
+        for _ in range(_MOST_STEPS):
+            gradient = dual - root * products.combine(z, columns, new - coef, np.zeros(len(root)))
+            hessian = self._curvature(columns, new != 0, ridge, tether, lam) * np.outer(root, root)
+            step = lapack.dposv(hessian + np.eye(len(root)), gradient)[1]
+            active, before = new != 0, value
+            for share in 0.5 ** np.arange(30):
+                new, value = primal(dual - share * step)
+                if value <= before + 1e-14 * abs(before):
+                    break
+            dual -= share * step
+            if share == 1 and np.array_equal(active, new != 0) and len(scales) == len(coef):
+                break
+            if gradient @ step <= 1e-12 * (dual @ dual):
+                break
+        return new
+
+    def _curvature(
+        self, columns: Ints, active: np.ndarray, ridge: Floats, tether: Floats, lam: float
+    ) -> Floats:
+        wanted, ridged = np.zeros(len(self._z)), active & (ridge > 0)
+        wanted[columns[ridged]] = lam / ridge[ridged]  # the same at every lambda
+        changed = np.flatnonzero(np.abs(wanted - self._held) > 1e-9 * wanted)
+        self._outer += self._sum(changed, (wanted - self._held)[changed])
+        self._held[changed] = wanted[changed]
+        tied = tether > 0
+        return self._outer / (lam or 1) + self._sum(
+            columns[tied & active], 1 / tether[tied & active]
+        )
+
+    def _sum(self, columns: Ints, factors: Floats) -> Floats:
+        total, step = np.zeros_like(self._outer), max(1, _BLOCK_CELLS // len(self._outer))
+        for at in range(0, len(columns), step):
+            block = self._z[columns[at : at + step]]
+            total += (block.T * factors[at : at + step]) @ block
+        return total
