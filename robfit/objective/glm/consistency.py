@@ -108,7 +108,7 @@ class Direct(Consistency):
             nodes, weights = integral_rule(left, width)
             index = np.repeat(index, len(NODE_WEIGHTS))
             drift = self.terms(nodes.ravel(), rows[index])[0]
-            return np.bincount(index, drift * weights.ravel(), len(low))
+            return np.bincount(index, drift * weights.ravel(), len(low)).astype(float)
 
         low, high = np.minimum(start, end), np.maximum(start, end)
         return np.sign(end - start) * in_blocks(block, low, high, np.arange(len(low)))
@@ -119,7 +119,8 @@ class Table(Consistency):
 
     def __init__(self, family: "GLMFamily", loss: SmoothLoss, size: float, stretch: float):
         direct = Direct(family, loss, np.array([size]), np.array([stretch]))
-        _, self._start, self._width = direct.pieces(*np.array([[-FAR], [FAR]]), np.zeros(1, int))
+        far = np.array([FAR])
+        _, self._start, self._width = direct.pieces(-far, far, np.zeros(1, int))
         nodes = self._start[:, None] + self._width[:, None] * _POINTS
         nodes[[0, -1]] = [[-FAR], [FAR]]
         points, where = np.unique(nodes.round(14), return_inverse=True)

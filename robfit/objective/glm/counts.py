@@ -55,8 +55,8 @@ class CountFamily(GLMFamily):
         last = np.minimum(np.minimum(counts[1], 2 * variance), self.largest(size))
         run, place = runs(np.maximum(np.floor(last) - first + 1, 0).astype(int))
         count = first[run] + place
-        matters = self.outcome_variance(count, size[run]) <= variance[run]
-        run, count = run[matters | (count < ORDER)], count[matters | (count < ORDER)]
+        matters = (self.outcome_variance(count, size[run]) <= variance[run]) | (count < 20)
+        run, count = run[matters], count[matters]
         return row[run], self.crossing(count * self.per_count(size[run]), size[run], residual[run])
 
     def tails(self, y: Floats, position: Floats, size: Floats) -> tuple[Floats, Floats]:

@@ -14,7 +14,10 @@ from robfit.objective.losses import Tukey
 if TYPE_CHECKING:
     from robfit.objective.glm.family import GLMFamily
 
-_WINDOW = Tukey()  # rows count towards a dispersion by this weight of their residual
+WINDOW = Tukey()  # rows count towards a dispersion by this weight of their residual
+# Each fitted coefficient takes one row's worth of variance out of the residuals. This share of
+# the loss shows within the window: half the variance of u^2 under the windowed normal.
+WINDOW_SLOPE = 0.67
 
 
 class Grid:
@@ -36,28 +39,35 @@ class Grid:
         return heights[self._left] + self._share * steps[self._left]
 
 
-def window_variance(family: "GLMFamily", position: Floats, size: Floats) -> Floats:
-    """The mean of r^2 under the model, over positive outcomes and weighted by the window."""
-    mean = family.folded(position, size)[0]
-    at_zero = (-mean / np.sqrt(family.outcome_variance(mean, size))) * (1 - 1e-9)
+def centred_score(
+    family: "GLMFamily",
+    score: Callable[[Floats, Floats, Floats], tuple[Floats, Floats]],
+    rows: tuple[Floats, Floats, Floats],
+    grid: Grid,
+    at_grid: tuple[Floats, Floats],
+) -> tuple[Floats, Floats]:
+    """The rows' scores and weights for a dispersion, centred to a weighted mean of 0 if it holds.
+
+    `score` maps the rows' outcomes, means and sizes to the likelihood score of the dispersion and
+    a weight. That is multiplied by a window on the Pearson residual, so far outliers add nothing.
+    `at_grid` holds the positions and sizes that the grid's points stand for.
+    """
+
+    def weighted(outcome: Floats, mean: Floats, size: Floats) -> tuple[Floats, Floats]:
+        value, weight = score(outcome, mean, size)
+        residual = (outcome - mean) / np.sqrt(family.outcome_variance(mean, size))
+        return value, weight * WINDOW.weight(residual)
 
     def functions(residual: Floats, row: Ints) -> list[Floats]:
-        weight = _WINDOW.weight(residual) * (residual > at_zero[row, None])
-        return [weight * residual**2, weight]
+        mean, size = np.exp(at_grid[0][row, None]), at_grid[1][row, None]
+        outcome = mean + residual * np.sqrt(family.outcome_variance(mean, size))
+        value, weight = weighted(np.maximum(outcome, 0), mean, size)
+        return [weight * value, weight]
 
-    breaks = np.full((len(position), 1), _WINDOW.c)
-    squares, weights = expectations(family, functions, position, size, breaks)
-    return np.divide(squares, weights, out=np.full(len(size), _WINDOW.c**2), where=weights > 0)
-
-
-def window_excess(residuals: Floats, expected: Floats, weights: Floats) -> float:
-    """By how much the squared residuals within the window exceed what is expected of them.
-
-    Rows outside the window add nothing, so far outliers do not inflate the dispersion.
-    """
-    weights = weights * _WINDOW.weight(residuals)
-    total = weights.sum()
-    return float(weights @ (residuals**2 - expected) / total) if total > 0 else 1.0
+    breaks = np.full((len(grid.points), 1), WINDOW.c)
+    totals, weights = expectations(family, functions, *at_grid, breaks)
+    value, weight = weighted(*rows)
+    return value - grid.spread(totals / weights), weight
 
 
 def nearest_root(
@@ -67,9 +77,9 @@ def nearest_root(
     at = cache(lambda log: excess(float(np.exp(log))))
     bottom, top = np.log(lowest), np.log(highest)
     here = float(np.log(np.clip(start, lowest, highest)))
-    step = 0.4 if at(here) > 0 else -0.4
+    step = 0.4 if at(here) >= 0 else -0.4  # exactly 0 if no row is within the window yet
     while (there := float(np.clip(here + step, bottom, top))) != here:
-        if (at(there) > 0) != (step > 0):
-            return float(np.exp(brentq(at, here, there, xtol=1e-9)))
+        if (at(there) >= 0) != (step > 0):
+            return float(np.exp(brentq(at, here, there, xtol=1e-8)))
         here, step = there, 1.5 * step
     return highest if step > 0 else lowest

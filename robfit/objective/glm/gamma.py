@@ -11,13 +11,16 @@ from robfit.errors import one_of
 from robfit.objective.datafit import Sample
 from robfit.objective.families import Response
 from robfit.objective.glm.consistency import Consistency, Constant
-from robfit.objective.glm.dispersion import Grid, nearest_root, window_excess, window_variance
+from robfit.objective.glm.dispersion import WINDOW, WINDOW_SLOPE, Grid, centred_score, nearest_root
 from robfit.objective.glm.family import LARGEST_RESPONSE, GLMFamily, refuse
 from robfit.objective.glm.special import log_ratio_term, stirling
 from robfit.objective.losses import Loss, SmoothLoss
 from robfit.objective.scales import median_scale
 
 _NORMAL_SHAPE = 1e14  # beyond it the distribution is normal, and narrower than floats resolve
+_NEARLY_ZERO = 4.0**-10  # in means: how far down expectations follow the density
+# With a larger phi, proposal 2 mistakes an error in the mean for one in phi and runs away.
+_PROPOSAL_TWO_FADES = (2.0, 3.0)
 _DISPERSION_RANGE = (1e-24, 1000.0)  # of a row of median weight; the lowest means an exact fit
 
 
@@ -83,26 +86,39 @@ class Gamma(GLMFamily):
         mean, slope, square, _, _ = self._moments(loss, kinds.real, kinds.imag)[:, kind]
         return Constant(mean * np.sqrt(np.minimum(size, _NORMAL_SHAPE)), slope, square - mean**2)
 
+    def _phi_score(self, outcome: Floats, mean: Floats, size: Floats) -> tuple[Floats, Floats]:
+        """The likelihood score of log(phi) but for a constant, and a weight that doubts tiny y."""
+        half = self.half_deviance(np.maximum(outcome, _NEARLY_ZERO * mean), mean, size)
+        return half, WINDOW.weight(np.sqrt(2 * np.abs(half)))
+
     def estimated(self, loss: Loss, sample: Sample, eta: Floats, fitted: int) -> Self:
+        if loss.robust and isinstance(loss, SmoothLoss):
+            return replace(self, scale=float(np.sqrt(self._robust_phi(loss, sample, eta, fitted))))
         residuals = self.pearson_residuals(sample, eta)
-        inflation = np.sqrt(len(eta) / max(len(eta) - fitted, 1))
-        lowest, highest = np.median(sample.weights) * np.array(_DISPERSION_RANGE)
-        if not (loss.robust and isinstance(loss, SmoothLoss)):
-            pearson = inflation * np.hypot.reduce(residuals) / np.sqrt(len(eta))
-            return replace(self, scale=float(max(pearson, np.sqrt(lowest))))
-        grid = Grid(np.log(sample.weights))
+        pearson = np.hypot.reduce(residuals) / np.sqrt(max(len(eta) - fitted, 1))
+        lowest = np.sqrt(np.median(sample.weights) * _DISPERSION_RANGE[0])
+        return replace(self, scale=float(max(pearson, lowest)))
+
+    def _robust_phi(self, loss: SmoothLoss, sample: Sample, eta: Floats, fitted: int) -> float:
+        """From a weighted likelihood equation, or for a monotone psi from Huber's proposal 2."""
+        residuals, mean = self.pearson_residuals(sample, eta), self.mean(eta)
+        grid, unit = Grid(np.log(sample.weights)), float(np.median(sample.weights))
         precisions, ones = np.exp(grid.points), np.ones(len(grid.points))
+        lowest, highest = (unit * bound for bound in _DISPERSION_RANGE)
+
+        def windowed(phi: float) -> float:
+            rows = sample.y, mean, sample.weights / phi
+            at_grid = np.zeros(len(ones)), np.minimum(precisions / phi, _NORMAL_SHAPE)
+            score, weight = centred_score(self, self._phi_score, rows, grid, at_grid)
+            return float(sample.leverage * weight @ (score + WINDOW_SLOPE * fitted / len(eta) / 2))
 
         def proposal_two(phi: float) -> float:
             expected = grid.spread(self._moments(loss, precisions / phi, ones)[2])
             return float(np.mean(loss.psi(residuals / np.sqrt(phi)) ** 2 - expected))
 
-        def windowed(phi: float) -> float:
-            shapes = np.minimum(precisions / phi, _NORMAL_SHAPE)
-            expected = grid.spread(window_variance(self, 0 * ones, shapes))
-            return window_excess(residuals * inflation / np.sqrt(phi), expected, sample.leverage)
-
-        near, far = loss.psi(loss.c * np.array([1, 1e6]))
-        start = float(median_scale(residuals, fitted)) ** 2
-        phi = nearest_root(windowed if far < near else proposal_two, start, lowest, highest)
-        return replace(self, scale=float(np.sqrt(phi)))
+        phi = nearest_root(windowed, float(median_scale(residuals, fitted)) ** 2, lowest, highest)
+        redescends = np.any(loss.psi_prime(loss.c * np.geomspace(0.1, 100, 60)) < 0)
+        share = 0 if redescends else np.interp(phi / unit, _PROPOSAL_TWO_FADES, [1, 0])
+        if share > 0:
+            phi = phi ** (1 - share) * nearest_root(proposal_two, phi, lowest, highest) ** share
+        return phi

@@ -1,5 +1,6 @@
 """Links, as maps from eta to the position: the log of the mean, or of a probability's odds."""
 
+from abc import ABC, abstractmethod
 from typing import ClassVar
 
 import numpy as np
@@ -34,12 +35,12 @@ class Link:
         return score, curvature
 
 
-class CurvedLink(Link):
+class CurvedLink(Link, ABC):
     """A link given by the hazards of a distribution function F, where the mean is F(eta)."""
 
+    @abstractmethod
     def hazards(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
         """F' / F, F' / (1 - F) and F'' / F'."""
-        raise NotImplementedError
 
     def slope(self, eta: Floats) -> Floats:
         lower, upper, _ = self.hazards(eta)

@@ -1,6 +1,7 @@
 """The Poisson family, with a negative-binomial variance if the counts are overdispersed."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from numbers import Real
 from typing import Self
 
@@ -12,13 +13,14 @@ from robfit.errors import InputError, require
 from robfit.objective.datafit import Sample
 from robfit.objective.families import Response
 from robfit.objective.glm.counts import CountFamily, fractional
-from robfit.objective.glm.dispersion import Grid, nearest_root, window_excess, window_variance
+from robfit.objective.glm.dispersion import WINDOW_SLOPE, Grid, centred_score, nearest_root
 from robfit.objective.glm.family import refuse
-from robfit.objective.glm.special import log_ratio_term, stirling
+from robfit.objective.glm.special import digamma_remainder, log_ratio_term, stirling
 from robfit.objective.losses import Loss
 from robfit.objective.scales import median_scale
 
 _THETA_RANGE = (1e-14, 1000.0)
+_LIKELY_ZERO = 0.3  # zeros whose chance is well below this hardly count towards theta
 _EXACT_COUNTS = 34.0  # the log of a mean up to which floats tell neighbouring counts apart
 
 
@@ -136,31 +138,35 @@ class Poisson(CountFamily):
 
 
 def _robust_theta(sample: Sample, position: Floats, fitted: int) -> float:
-    """The theta at which the positive counts near their means vary as much as they should.
-
-    Zeros are left out, and allowed for, because a count zeroed by mistake is often too close to
-    its mean to be rejected.
-    """
-    mean, positive = np.exp(position), sample.y > 0
-    if not positive.any():
-        return 0.0
-    errors = (sample.y - mean) * np.sqrt(len(mean) / max(len(mean) - fitted, 1))
-    weights = (sample.weights * sample.leverage)[positive]
-    mean, errors = mean[positive], errors[positive]
-    grid = Grid(np.clip(position[positive], -20, _EXACT_COUNTS))
+    """The theta that solves a weighted likelihood equation, nearest to a median-based one."""
+    mean, grid = np.exp(position), Grid(np.clip(position, -20, _EXACT_COUNTS))
     typical, large = np.quantile(mean, [0.5, 0.9])
-    capped, ones = np.minimum(mean, large), np.ones(len(grid.points))
+    rows, at_grid = (sample.y, mean, np.ones(())), (grid.points, np.ones(len(grid.points)))
 
     def excess(theta: float) -> float:
-        family = Poisson(theta=theta)
-        expected = grid.spread(window_variance(family, grid.points, ones))
-        residuals = errors / np.sqrt(family.outcome_variance(mean, ones))
-        return window_excess(residuals, expected, weights * capped / (1 + theta * capped))
+        slope = partial(_theta_score, theta + 1e-3 / max(large, 1))  # which needs theta > 0
+        score, weight = centred_score(Poisson(theta=theta), slope, rows, grid, at_grid)
+        # The score grows with a row's information; capping that bounds the largest means' say.
+        information, most = mean / (1 + theta * mean), large / (1 + theta * large)
+        weight *= sample.weights * sample.leverage * np.minimum(1, most / information)
+        return float(weight @ (score + WINDOW_SLOPE * fitted / len(mean) * information / 2))
 
-    pearson = float(median_scale(errors / np.sqrt(mean)))
+    pearson = float(median_scale((sample.y - mean) / np.sqrt(mean)))
     if pearson < 2 and excess(0.0) <= 0:
         return 0.0
     start = min(max(pearson**2 - 1, 0.1) / typical, 1.0)
     lowest = float(np.clip(1e-4 / large, _THETA_RANGE[0], 1e-4))
     theta = nearest_root(excess, start, lowest, _THETA_RANGE[1])
     return theta if theta > lowest else 0.0
+
+
+def _theta_score(theta: float, count: Floats, mean: Floats, size: Floats) -> tuple[Floats, Floats]:
+    """The slope of the log density in theta, and a weight that doubts unlikely zeros.
+
+    A count zeroed by mistake is often too near its mean for any window to reject it.
+    """
+    change = theta * (count - mean) / (1 + theta * mean)
+    discrete = digamma_remainder(count + 1 / theta) - digamma_remainder(1 / theta)
+    score = (change - log_ratio_term(1, np.ones(()), change) - discrete) / theta**2
+    chance = np.exp(-np.log1p(theta * mean) / theta)
+    return score, np.where(count < 0.5, np.square(chance / (chance + _LIKELY_ZERO)), 1)

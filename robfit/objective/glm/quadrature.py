@@ -29,7 +29,7 @@ def panels(edges: Floats) -> tuple[Ints, Floats, Floats]:
     return row, edges[row, column], widths[row, column]
 
 
-def in_blocks(function: Callable[..., Floats], *columns: Floats) -> Floats:
+def in_blocks(function: Callable[..., Floats], *columns: Floats | Ints) -> Floats:
     """A function of rows, whose last axis is the row, applied to a block of them at a time."""
     starts = range(0, max(len(columns[0]), 1), _BLOCK)
     blocks = [function(*(values[i : i + _BLOCK] for values in columns)) for i in starts]

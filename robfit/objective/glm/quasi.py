@@ -22,7 +22,7 @@ from robfit.objective.losses import Loss, SmoothLoss
 if TYPE_CHECKING:
     from robfit.objective.glm.family import GLMFamily
 
-_WIDEST_PANEL = 2.0
+_WIDEST_PANEL = 1.5
 
 
 class QuasiFit(DataFit):
@@ -124,6 +124,12 @@ class QuasiFit(DataFit):
         slope, variance = self._consistency.spread(self._link.position(self._link.bounded(eta)))
         information = self._factor * self._standardized(eta)[1] ** 2
         return information * slope, self._factor * information * variance
+
+    def corrections(self, eta: Floats) -> Floats:
+        """What is taken off each row's score to give it mean 0."""
+        near = self._link.bounded(eta)
+        drift = self._consistency.drift(self._link.position(near))[0]
+        return self._factor * drift * self._link.slope(near)
 
     def robustness_weights(self, eta: Floats) -> Floats:
         return self.loss.weight(self.sample.stretch * self._standardized(eta)[0])

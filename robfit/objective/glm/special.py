@@ -1,7 +1,7 @@
 """Parts of log densities that stay accurate where differences of gammaln cancel."""
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import digamma, gammaln
 
 from robfit.arrays import Floats
 
@@ -12,6 +12,11 @@ def stirling(count: Floats | float) -> Floats:
     log, inverse = np.log(count), 1 / np.maximum(count, 1)
     series = (log + np.log(2 * np.pi)) / 2 + inverse * (1 / 12 - inverse * inverse / 360)
     return np.where(count > 200, series, gammaln(count + 1) - count * (log - 1))
+
+
+def digamma_remainder(x: Floats | float) -> Floats:
+    """digamma(x) - log(x)."""
+    return np.where(x > 1000, -(0.5 + 1 / (12 * x)) / x, digamma(x) - np.log(x))
 
 
 def log_ratio_term(count: Floats | float, expected: Floats, excess: Floats) -> Floats:
