@@ -124,6 +124,13 @@ def test_wrong_counts_are_not_taken_for_overdispersion(factor):
     assert Poisson().estimated(Tukey(), sample_of(y), eta, 3).theta < 0.02
 
 
+def test_rare_counts_are_not_taken_for_overdispersion():
+    rng = np.random.default_rng(0)
+    samples = [sample_of(rng.poisson(0.05, 600)) for _ in range(20)]
+    fits = [Poisson().estimated(Tukey(), s, np.full(600, np.log(s.y.mean())), 4) for s in samples]
+    assert np.median([family.theta for family in fits]) < 0.1
+
+
 def test_only_an_automatic_overdispersion_under_a_robust_loss_is_estimated():
     y, eta = counts(0.5, 1, 500)
     fitted = pickle.loads(pickle.dumps(Poisson().estimated(Huber(), sample_of(y), eta, 3)))

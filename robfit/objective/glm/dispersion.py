@@ -15,9 +15,9 @@ if TYPE_CHECKING:
     from robfit.objective.glm.family import GLMFamily
 
 WINDOW = Tukey()  # rows count towards a dispersion by this weight of their residual
-# Each fitted coefficient takes one row's worth of variance out of the residuals. This share of
-# the loss shows within the window: half the variance of u^2 under the windowed normal.
-WINDOW_SLOPE = 0.67
+# Each fitted coefficient absorbs one row's worth of the squared residuals. This share of it shows
+# within the window: var(u^2) / (2 E u^2) under the windowed normal.
+WINDOW_SHARE = 0.81
 
 
 class Grid:

@@ -11,13 +11,14 @@ from robfit.errors import one_of
 from robfit.objective.datafit import Sample
 from robfit.objective.families import Response
 from robfit.objective.glm.consistency import Consistency, Constant
-from robfit.objective.glm.dispersion import WINDOW, WINDOW_SLOPE, Grid, centred_score, nearest_root
+from robfit.objective.glm.dispersion import WINDOW, WINDOW_SHARE, Grid, centred_score, nearest_root
 from robfit.objective.glm.family import LARGEST_RESPONSE, GLMFamily, refuse
 from robfit.objective.glm.special import log_ratio_term, stirling
 from robfit.objective.losses import Loss, SmoothLoss
 from robfit.objective.scales import median_scale
 
 _NORMAL_SHAPE = 1e14  # beyond it the distribution is normal, and narrower than floats resolve
+_WINDOWED_SQUARE = 0.83  # E u^2 under the windowed normal
 _NEARLY_ZERO = 4.0**-10  # in means: how far down expectations follow the density
 # With a larger phi, proposal 2 mistakes an error in the mean for one in phi and runs away.
 _PROPOSAL_TWO_FADES = (2.0, 3.0)
@@ -110,7 +111,8 @@ class Gamma(GLMFamily):
             rows = sample.y, mean, sample.weights / phi
             at_grid = np.zeros(len(ones)), np.minimum(precisions / phi, _NORMAL_SHAPE)
             score, weight = centred_score(self, self._phi_score, rows, grid, at_grid)
-            return float(sample.leverage * weight @ (score + WINDOW_SLOPE * fitted / len(eta) / 2))
+            absorbed = fitted / len(eta) * _WINDOWED_SQUARE / 2
+            return float(sample.leverage * weight @ (score + WINDOW_SHARE * absorbed))
 
         def proposal_two(phi: float) -> float:
             expected = grid.spread(self._moments(loss, precisions / phi, ones)[2])

@@ -13,7 +13,7 @@ from robfit.errors import InputError, require
 from robfit.objective.datafit import Sample
 from robfit.objective.families import Response
 from robfit.objective.glm.counts import CountFamily, fractional
-from robfit.objective.glm.dispersion import WINDOW_SLOPE, Grid, centred_score, nearest_root
+from robfit.objective.glm.dispersion import WINDOW_SHARE, Grid, centred_score, nearest_root
 from robfit.objective.glm.family import refuse
 from robfit.objective.glm.special import digamma_remainder, log_ratio_term, stirling
 from robfit.objective.losses import Loss
@@ -141,6 +141,7 @@ def _robust_theta(sample: Sample, position: Floats, fitted: int) -> float:
     """The theta that solves a weighted likelihood equation, nearest to a median-based one."""
     mean, grid = np.exp(position), Grid(np.clip(position, -20, _EXACT_COUNTS))
     typical, large = np.quantile(mean, [0.5, 0.9])
+    prior = sample.weights / sample.weights.mean() * sample.leverage
     rows, at_grid = (sample.y, mean, np.ones(())), (grid.points, np.ones(len(grid.points)))
 
     def excess(theta: float) -> float:
@@ -148,8 +149,10 @@ def _robust_theta(sample: Sample, position: Floats, fitted: int) -> float:
         score, weight = centred_score(Poisson(theta=theta), slope, rows, grid, at_grid)
         # The score grows with a row's information; capping that bounds the largest means' say.
         information, most = mean / (1 + theta * mean), large / (1 + theta * large)
-        weight *= sample.weights * sample.leverage * np.minimum(1, most / information)
-        return float(weight @ (score + WINDOW_SLOPE * fitted / len(mean) * information / 2))
+        weight *= prior * np.minimum(1, most / information)
+        absorbed = fitted / len(mean) * np.square((sample.y - mean) / (1 + theta * mean)) / 2
+        # Rare counts say next to nothing of theta: one row's worth of pull then keeps it near 0.
+        return float(weight @ (score + WINDOW_SHARE * absorbed)) - theta / (1 + theta) ** 2
 
     pearson = float(median_scale((sample.y - mean) / np.sqrt(mean)))
     if pearson < 2 and excess(0.0) <= 0:
