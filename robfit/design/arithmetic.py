@@ -158,7 +158,12 @@ def _complete(x: Value, na_rm: Any) -> Floats:
 
 
 def _summary(statistic: Callable[[Floats], Any]) -> Function:
-    return lambda x, *, na_rm=False: np.atleast_1d(statistic(_complete(x, na_rm)))
+    def apply(x: Value, *others: Value, na_rm: Any = False) -> Value:
+        if others:
+            raise ValueError("it sums up one variable; pmax() and pmin() work row by row")
+        return np.atleast_1d(statistic(_complete(x, na_rm)))
+
+    return apply
 
 
 def _quantile(x: Value, probs: Any = (0, 0.25, 0.5, 0.75, 1), na_rm: Any = False) -> Value:

@@ -72,7 +72,8 @@ def term_column(codings: Sequence[Coding], values: Mapping[int, Value], which: i
 
 def response_levels(value: Value, name: str) -> tuple[Any, ...] | None:
     """Check a response on the rows of the fit, and give its labels if it has any."""
-    check_text(value, name)
+    if isinstance(value, Factor) and len(value.levels) > 2:  # two labels are classes, even "0", "1"
+        check_text(value, name)
     if isinstance(value, Matrix) and len(value.values) != 2:
         raise InputError(
             f"The response {name!r} has {len(value.values)} columns. Give one, or two for the "

@@ -1,9 +1,11 @@
 """Signs that a frame does not hold what its user thinks, and messages that give the cause."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from robfit.design.table import Table
 from robfit.design.tree import quoted
@@ -14,6 +16,7 @@ _NUMBER = re.compile(r"\W{0,3}\d[\d.,'\s]*(?:[eE][-+]?\d+)?\s*[%$€£)-]?\s*")
 _DATE = re.compile(
     r"\s*(\d{4}-\d\d-\d\d|\d{1,2}([-/.])\d{1,2}\2\d{2,4}|\d{4}/\d\d?/\d\d?|\d\d?:\d\d)([\sT:].*)?"
 )
+_GAP = re.compile(r"\W*+(n/?a|nan|null|missing)?\W*", re.IGNORECASE)
 _UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?|\s*")
 _SEPARATORS = {";": "sep=';' (and decimal=',' if need be)", "\t": r"sep='\t'", "|": "sep='|'"}
 
@@ -72,7 +75,7 @@ def check_text(value: Value, name: str) -> None:
     if not isinstance(value, Factor) or value.kind != "text":
         return
     labels = value.labels
-    sample = labels[:: max(len(labels) // 1000, 1)]
+    sample = [text for text in labels[:: len(labels) // 1000 + 1] if not _GAP.fullmatch(text)]
     if sum(bool(_DATE.fullmatch(text)) for text in sample) > len(sample) / 2:
         raise InputError(unusable_type(name, next(filter(_DATE.fullmatch, sample))))
     if sum(bool(_NUMBER.fullmatch(text)) for text in sample) > len(sample) / 2:
@@ -88,6 +91,34 @@ def check_text(value: Value, name: str) -> None:
                 f"{name!r} has labels padded with spaces, such as {text!r}. Remove them with "
                 f".str.strip(), or write factor({quoted(name)}) to keep the labels as they are."
             )
+
+
+def look_alikes(value: Value, name: str) -> list[str]:
+    """A note if two labels of a text column differ only in case, encoding or a full stop."""
+    first: dict[str, str] = {}
+    for text in value.labels if isinstance(value, Factor) and value.kind == "text" else ():
+        twin = first.setdefault(unicodedata.normalize("NFKC", text).casefold().rstrip("."), text)
+        if twin != text:
+            return [f"The labels {twin!r} and {text!r} of {name} look alike, but are two levels."]
+    return []
+
+
+def check_shift(table: Table) -> list[str]:
+    """When each line but the header ends in a separator, read_csv makes the first field the index,
+    moves the others under the wrong names and leaves the last column empty."""
+    index, last = table.index, len(table.names) - 1
+    if last < 1 or index.name is not None or index.equals(pd.RangeIndex(len(index))):
+        return []
+    if _UNNAMED.fullmatch(table.names[last]) or not pd.isna(table.array(last)).all():
+        return []
+    message = (
+        f"The last column, {table.names[last]!r}, is empty and the rows have labels, as when the "
+        "lines of a file end in a separator and every column is shifted. If so, read the file "
+        "with index_col=False; if not, drop that column."
+    )
+    if index.inferred_type in ("floating", "string"):
+        raise InputError(message)
+    return [message]  # whole numbers are more often left by picking rows
 
 
 def is_identifier(value: Value, written: bool) -> bool:

@@ -24,7 +24,8 @@ class FormulaEncoder:
     names: pd.Index
     term_names: pd.Index
     term_of: Ints
-    plain: Bools  # for each term
+    data_names: pd.Index
+    source_of: Ints  # each plain term's position in data_names; -1 for the others
     codings: dict[int, tuple[Coding, ...]]  # by term
     variables: dict[int, Node]
     levels: dict[int, tuple[Any, ...]]  # by variable
@@ -38,8 +39,9 @@ class FormulaEncoder:
         table, columns = Table(data, "newdata"), np.asarray(columns, dtype=np.intp)
         scope, terms = Scope(table, self.memory), self.term_of[columns]
         require_size(len(table.index), len(columns))
-        x, plain = np.empty((len(columns), len(table.index))), self.plain[terms]
-        copy_by_name(table, self.term_names[terms[plain]], x, np.flatnonzero(plain))
+        x, plain = np.empty((len(columns), len(table.index))), self.source_of[terms] >= 0
+        sources = self.data_names[self.source_of[terms[plain]]]
+        copy_by_name(table, sources, x, np.flatnonzero(plain))
         offset = np.zeros(len(table.index))
         with np.errstate(all="ignore"):
             for node in self.offsets:
@@ -57,7 +59,7 @@ class FormulaEncoder:
     def _fill(self, x: Floats, columns: Ints, scope: Scope, incomplete: Bools) -> None:
         """The coded columns. A row that is incomplete anyway may have any level."""
         terms = self.term_of[columns]
-        places = np.flatnonzero(~self.plain[terms])
+        places = np.flatnonzero(self.source_of[terms] < 0)
         needed = {each.variable for term in set(terms[places]) for each in self.codings[term]}
         values = {number: scope.variable(self.variables[number]) for number in sorted(needed)}
         for value in values.values():

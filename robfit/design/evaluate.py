@@ -2,7 +2,6 @@
 
 import inspect
 import re
-import warnings
 from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
@@ -44,7 +43,6 @@ _INSTEAD = {
     "s": "For a smooth term write ns(x, df = 4).",
     "center": "Write scale(x, scale = FALSE).",
     "standardize": "Write scale(x).",
-    "Treatment": "Write relevel(factor(x), ref = ...).",
 }
 
 
@@ -89,9 +87,9 @@ class Scope:
             value = self.evaluate(node)
         if length(value) != len(self.index):
             if node.kind == "name":
-                raise self._not_a_column(node.value, f"has {length(value)} values")
+                raise self._not_a_column(node.value, f"has length {length(value)}")
             raise InputError(
-                f"{node.text()} has {length(value)} values, but the data has {len(self.index)} "
+                f"{node.text()} has length {length(value)}, but the data has {len(self.index)} "
                 "rows. A term needs one value for each row."
             )
         if isinstance(value, Matrix) and len(value.values) == 1:
@@ -152,8 +150,10 @@ class Scope:
         raise unknown_column(name, self.table, "the new data")
 
     def _not_a_column(self, name: str, fact: str) -> InputError:
-        unknown = unknown_column(name, self.table)
-        return InputError(f"{unknown} (Your variable {name} {fact}, not one value for each row.)")
+        return InputError(
+            f"{unknown_column(name, self.table)} (Your variable {name} {fact}, where a number or "
+            "a label for each row is needed.)"
+        )
 
     def _find(self, name: str) -> Any:
         """The caller's variable, following dots as in np.log; None if there is none."""
@@ -174,6 +174,11 @@ class Scope:
                 self.memory.functions[node.value] = found
         if node.value in self.memory.functions:
             return partial(self._call_python, node)
+        if name == "C" and {*node.tags[1:]} - {"levels"}:
+            raise InputError(
+                f"{node.text()}: contrasts cannot be chosen. relevel(factor(x), ref = ...) sets "
+                "the baseline, and ordered(x) gives polynomial contrasts."
+            )
         if name in _STATEFUL:
             return partial(_STATEFUL[name], self.memory.states.setdefault(node, {}))
         if name == "cbind":
@@ -207,11 +212,10 @@ class Scope:
             raise
         except FloatingPointError as error:
             raise infinite(node.arguments[0].text(), self.index[error.args[0]]) from None
-        except (ValueError, TypeError, ArithmeticError, IndexError) as error:
+        except (ValueError, TypeError, ArithmeticError, IndexError, AttributeError) as error:
             for name in node.names():
                 check_text(self.evaluate(Node("name", name)), name)
-            reason = re.sub(r"^\S*\(\) (?=got|takes \d|takes from|missing)", "it ", str(error))
-            raise InputError(f"{node.text()} cannot be evaluated: {reason}.") from None
+            raise InputError(f"{node.text()} cannot be evaluated: {_reason(error)}.") from None
 
     def _call_python(self, node: Node, *arguments: Value, **keywords: Value) -> Value:
         """Call a function of the caller's on NumPy arrays and Python scalars."""
@@ -222,11 +226,21 @@ class Scope:
         ]
         named = dict(zip(keywords, given[len(arguments) :], strict=True))
         try:
-            with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-                result = self.memory.functions[node.value](*given[: len(arguments)], **named)
+            result = self.memory.functions[node.value](*given[: len(arguments)], **named)
             return as_value(result, node.text())
         except Exception as error:
             raise InputError(f"{node.text()} failed: {type(error).__name__}: {error}") from error
+
+
+def _reason(error: Exception) -> str:
+    """In place of Python's and NumPy's wording, which speaks of robfit's insides."""
+    if keyword := re.search(r"unexpected keyword argument '(.*?)'", str(error)):
+        return f"the argument {keyword[1].replace('_', '.')} is not supported; check its spelling"
+    if "broadcast" in str(error):
+        return "its parts differ in length; each must have one value, or one for each row"
+    if isinstance(error, ValueError):
+        return str(error).rstrip(".")
+    return "an argument is missing, surplus or out of range"
 
 
 def _signed_sum(signs: tuple[str, ...], first: Value, *others: Value) -> Value:

@@ -52,12 +52,6 @@ def _as_factor(state: dict, x: Value) -> Value:
     return x if isinstance(x, Factor) and x.kind in ("factor", "ordered") else _factor(state, x)
 
 
-def _patsy_factor(state: dict, x: Value, *contrasts: Value, levels: Any = None) -> Factor:
-    if contrasts:
-        raise ValueError("other contrasts are not supported; relevel(x, ref) sets the baseline")
-    return _factor(state, x, levels)
-
-
 def _relevel(state: dict, x: Value, ref: Value) -> Factor:
     if not isinstance(x, Factor) or x.kind not in ("factor", "text"):
         raise ValueError("relevel() needs an unordered factor, as in relevel(factor(x), ref)")
@@ -121,8 +115,9 @@ def _breaks(x: Value, given: Floats) -> Floats:
             raise ValueError(f"the number of intervals must be from 2 to {MAX_COLUMNS:,}")
         given = np.linspace(values.min(), values.max(), int(given[0]) + 1)
         given[[0, -1]] += np.ptp(values) / 1000 * np.array([-1, 1])
-    if len(np.unique(given)) < len(given):
-        raise ValueError("the breaks are not distinct")
+    given = given[~np.isnan(given)]
+    if len(np.unique(given)) < max(len(given), 2):
+        raise ValueError("the breaks must be two or more distinct numbers")
     return np.sort(given)
 
 
@@ -161,7 +156,7 @@ FACTORS: dict[str, Function] = {
     "as.factor": _as_factor,
     "ordered": partial(_factor, ordered=True),
     "as.ordered": partial(_factor, ordered=True),
-    "C": _patsy_factor,
+    "C": _factor,
     "relevel": _relevel,
     "interaction": _interaction,
     "cut": _cut,

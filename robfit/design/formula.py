@@ -17,7 +17,7 @@ from robfit.design.coding import (
     term_column,
     term_width,
 )
-from robfit.design.diagnose import infinite
+from robfit.design.diagnose import check_shift, infinite
 from robfit.design.encoder import FormulaEncoder, copy_pieces
 from robfit.design.evaluate import Memory, Scope
 from robfit.design.limits import require_size
@@ -69,16 +69,18 @@ class _Builder:
         self.notes: list[str] = []
 
     def build(self, right: Node, outside_dot: list[str]) -> Design:
+        self.notes += check_shift(self.table)
         y = self._response()
         self._find_terms(right, outside_dot)
-        check_names(self.scope, self.model, self.used)
-        check_columns(self.scope, self.model, self.variables, self.formula)
+        self.notes += check_names(self.scope, self.model, self.used)
+        self.notes += check_columns(self.scope, self.model, self.variables, self.formula)
         values, offsets, pieces = self._screen()
         keep, fields = self.rows.finish()
         self.notes += kept_unlike_r(self.scope, self.model, self.used, self.rows)
         values = {number: _on_rows(value, keep) for number, value in values.items()}
         y, name = take(y, keep), self.response.text()
         encoder = self._encoder(values, len(fields["index"]), response_levels(y, name))
+        fields["notes"] += tuple(self.notes)
         whole = len(fields["index"]) == len(self.table.index)
         rows = slice(None) if whole else fields["positions"]
         return Design(
@@ -93,7 +95,7 @@ class _Builder:
             y_levels=encoder.y_levels,
             formula=self.formula,
             encoder=encoder,
-            **fields | {"notes": (*fields["notes"], *self.notes)},
+            **fields,
         )
 
     def _response(self) -> Value:
@@ -114,7 +116,7 @@ class _Builder:
         terms = model.terms
         sole = np.array([term[0] if len(term) == 1 else width for term in terms], dtype=np.intp)
         self.plain: Bools = np.append(table.numeric, False)[np.minimum(sole, width)]
-        self.sources: Ints = sole[self.plain]
+        self.sources, self.source_of = sole[self.plain], np.where(self.plain, sole, -1)
         self.coded: list[int] = np.flatnonzero(~self.plain).tolist()
         nodes = {number: node for node, number in model.written.items()}
         self.variables = {
@@ -171,17 +173,20 @@ class _Builder:
             for key in levels
             if len(levels[key]) == 1
         ]
+        names, term_names = self._names(codings, term_of)
         return FormulaEncoder(
-            *self._names(codings, term_of),
-            term_of,
-            self.plain,
-            codings,
-            self.variables,
-            levels,
-            self.model.offsets,
-            self.response,
-            y_levels,
-            self.scope.memory,
+            names=names,
+            term_names=term_names,
+            term_of=term_of,
+            data_names=self.table.names,
+            source_of=self.source_of,
+            codings=codings,
+            variables=self.variables,
+            levels=levels,
+            offsets=self.model.offsets,
+            response=self.response,
+            y_levels=y_levels,
+            memory=self.scope.memory,
         )
 
     def _names(self, codings: dict[int, tuple[Coding, ...]], term_of: Ints) -> list[pd.Index]:

@@ -90,6 +90,7 @@ class MatrixEncoder:
         if response and isinstance(data, tuple) and len(data) == 2:
             data, y = data
         table = Table(data, "newdata") if is_frame(data) or self._is_row(data) else None
+        x: Floats
         if table is not None and (self.named or self.names.isin(table.names).any()):
             x, index = np.empty((len(table.index), len(columns)), order="F"), table.index
             copy_by_name(table, self.names[columns], x.T, np.arange(len(columns)))
@@ -167,7 +168,7 @@ def _of_table(table: Table) -> Floats:
     require_size(*table.frame.shape)
     x, numeric = np.empty(table.frame.shape[::-1]), np.flatnonzero(table.numeric)
     copy_pieces(table.pieces(numeric), x, numeric, slice(None))
-    others = {int(place): table.value(place) for place in np.flatnonzero(~table.numeric)}
+    others = {place: table.value(place) for place in np.flatnonzero(~table.numeric).tolist()}
     if labels := [place for place, value in others.items() if is_label(value)]:
         check_text(others[labels[0]], table.names[labels[0]])
         names = listed(table.names[labels].tolist())

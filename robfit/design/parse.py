@@ -14,6 +14,7 @@ _TOKEN = re.compile(
     |(?P<name>{NAME}(?:::{NAME})?)
     |(?P<quoted>`(?:\\.|[^`\\])*`)
     |(?P<string>"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')
+    |(?P<refused><-)
     |(?P<operator>\*\*|[<>=!]=|%(?:in|/|)%|[-+*/^:~<>!&|,=()])
     |(?P<other>.)""",
     re.VERBOSE,
@@ -23,6 +24,7 @@ _PRECEDENCE = (
     ", ; = ; ~ ; | ; & ; u! ; < > <= >= == != ; + - ; * / ; %in% %% %/% ; : ; u- u+ ; "
     "^ e- e+ ; call u("
 )
+_COMPARISONS = ("<", ">", "<=", ">=", "==", "!=")
 _MAX_DEPTH = 100
 _ADVICE = {
     "$": "write the column's name alone, and pass its frame as data",
@@ -31,6 +33,10 @@ _ADVICE = {
     "%": "the operators with % are %in%, %% and %/%",
     "&": "write a single &",
     "|": "write a single |",
+    "<-": "in R this assigns; for a comparison write < - with a space",
+    "and": "write &",
+    "or": "write |",
+    "in": "write %in%",
     "!": "put the negation in brackets, as in x * (!flag)",
     ")": "an argument is missing or the brackets do not pair",
     **dict.fromkeys("`\"'", "the quote is not closed"),
@@ -87,7 +93,7 @@ def _tokens(formula: str) -> Iterator[_Token]:
 
 def _read(kind: str, text: str, previous: _Token) -> list[_Token]:
     """The tokens that a piece of text stands for; none if it cannot follow `previous`."""
-    if kind == "other":
+    if kind in ("refused", "other"):
         return []
     if isinstance(previous, Node) or previous == ")":
         if text == "(":
@@ -154,6 +160,8 @@ def _node(branch: Any, tokens: list[Any], depth: int) -> Node:
         raise InputError(f"The formula is nested over {_MAX_DEPTH} deep: simplify it.")
     if symbol in (",", "="):
         raise InputError(f"The formula has {symbol!r} out of place: join terms with +.")
+    if symbol in _COMPARISONS and _symbol(branch.args[0]) in _COMPARISONS:
+        raise InputError("Comparisons cannot be chained: write (1 < x) & (x < 3).")
 
     def nodes(branches: list[Any]) -> tuple[Node, ...]:
         return tuple(_node(each, tokens, depth + 1) for each in branches)
@@ -162,10 +170,12 @@ def _node(branch: Any, tokens: list[Any], depth: int) -> Node:
         signs, operands = _chain(branch, ("+", "-"))
         return Node("sum", None, nodes(operands), signs)
     if symbol == "call":
-        items = _chain(branch.args[1], (",",))[1]
-        tags = [str(nodes(item.args)[0].value) if _symbol(item) == "=" else "" for item in items]
-        values = [item.args[1] if _symbol(item) == "=" else item for item in items]
-        return Node("call", nodes(branch.args[:1])[0].value, nodes(values), tuple(tags))
+        name, items = nodes(branch.args[:1])[0].value, _chain(branch.args[1], (",",))[1]
+        pairs = [nodes(item.args if _symbol(item) == "=" else [item]) for item in items]
+        tags = tuple(pair[0].text().strip('"') if len(pair) == 2 else "" for pair in pairs)
+        if len({*tags} - {""}) < len(tags) - tags.count(""):
+            raise InputError(f"An argument of {name}() is given twice: remove one.")
+        return Node("call", name, tuple(pair[-1] for pair in pairs), tags)
     return Node("operator", symbol.lstrip("ue"), nodes(branch.args))
 
 

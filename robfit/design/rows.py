@@ -10,7 +10,16 @@ from robfit.arrays import Bools, Floats, Ints
 from robfit.design.diagnose import check_text, infinite, unknown_column
 from robfit.design.record import Design
 from robfit.design.table import Table, is_frame, one_a_row, require_aligned
-from robfit.design.values import Factor, Matrix, Value, is_label, is_missing, numbers, take
+from robfit.design.values import (
+    Factor,
+    Matrix,
+    Value,
+    in_any_column,
+    is_label,
+    is_missing,
+    numbers,
+    take,
+)
 from robfit.errors import InputError, one_of, warn
 
 
@@ -54,7 +63,7 @@ class RowFilter:
     def add_value(self, name: str, value: Value, gaps: Bools | None = None) -> None:
         self.add_gaps(name, is_missing(value) if gaps is None else gaps)
         if not isinstance(value, Factor):
-            self.add_fault(infinite, name, np.isinf(np.atleast_2d(numbers(value))).any(axis=0))
+            self.add_fault(infinite, name, in_any_column(np.isinf(numbers(value))))
 
     def add_columns(self, columns: Floats, names: pd.Index, positions: Ints) -> None:
         """Screen (columns, all input rows) at the cost of one sum, if they are clean."""

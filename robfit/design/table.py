@@ -62,6 +62,8 @@ def as_frame(data: Any, argument: str) -> pd.DataFrame:
         return data
     if isinstance(data, pd.Series):  # one row of a frame
         return data.to_frame().T
+    if hasattr(data, "column_names"):  # an Arrow table
+        return data.to_pandas()
     if hasattr(data, "get_columns"):
         data = {column.name: _from_polars(column) for column in data.get_columns()}
     if isinstance(data, Mapping):
@@ -116,6 +118,6 @@ def one_a_row(given: Any, rows: int, name: str) -> Value:
         raise InputError(f"{name} cannot be used: {error}.") from None
     if length(value) != rows:
         raise InputError(
-            f"{name} has {length(value)} values, but the data has {rows} rows: give one for each."
+            f"{name} has length {length(value)}, but the data has {rows} rows: give a value a row."
         )
     return value

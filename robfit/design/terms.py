@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from math import comb
 
-from robfit.design.limits import require_size
+from robfit.design.limits import MAX_COLUMNS, require_size
 from robfit.design.tree import Node
 from robfit.errors import InputError
 
@@ -32,20 +32,20 @@ class Terms:
         self.written: dict[Node, int] = {}  # the variables that the text spells out
         self._positions, self._width, self._dot, self._rows = positions, width, dot, rows
         self._met: list[Iterable[int]] = []
-        self.terms = sorted(self._expand(right, True, False), key=len)
+        self.terms = sorted(self._expand(right, True), key=len)
 
     def ranks(self) -> dict[int, int]:
         """The order in which variables first appear, which is their order inside a term."""
         return {number: rank for rank, number in enumerate(dict.fromkeys(chain(*self._met)))}
 
-    def _expand(self, node: Node, adding: bool, in_product: bool) -> list[Term]:
+    def _expand(self, node: Node, adding: bool) -> list[Term]:
         if node.kind == "dot":
             self._met.append(self._dot)
             return list(zip(self._dot))
         if node.kind == "sum" or node.is_operator("+", "-", "("):
             terms: dict[Term, None] = {}
             for sign, part in zip(node.tags or [node.value], node.arguments, strict=True):
-                found = self._expand(part, adding == (sign != "-"), in_product)
+                found = self._expand(part, adding == (sign != "-"))
                 if sign != "-":
                     terms.update(dict.fromkeys(found))
                 else:
@@ -58,8 +58,8 @@ class Terms:
             self.intercept = adding == (node.value == 1)
             return []
         if node.is_offset():
-            if in_product or not adding:
-                raise InputError(f"{node.text()} can only be added to a formula, with +.")
+            if not adding:
+                _refuse_offset(node)
             self.offsets += [] if node in self.offsets else [node]
             return []
         return [(self._number(node),)]
@@ -82,19 +82,24 @@ class Terms:
         return self.written[node]
 
     def _product(self, node: Node, adding: bool) -> list[Term]:
-        left = self._expand(node.arguments[0], adding, True)
+        left = self._expand(node.arguments[0], adding)
         if node.value == "^":
             return self._power(left, node)
-        right = self._expand(node.arguments[1], adding, True)
+        right = self._expand(node.arguments[1], adding)
+        nests = node.value in ("%in%", "/")
+        if nests or not left or not right:
+            _refuse_offset(node)
+        if nests and len(left) * len(right) > MAX_COLUMNS:
+            raise InputError(f"{node.text()} nests too many terms: name the few that you mean.")
         if not left or not right:
             raise InputError(f"One side of {node.text()} has no variable: remove it or use I().")
         if node.value == "%in%":
             return self._pairs(left, [_merged(right)])
         if node.value == "/":
             return list(dict.fromkeys(left + self._pairs([_merged(left)], right)))
-        require_size(self._rows, len({*left} - {*right}) * len(right) + len({*left} & {*right}))
+        shared = len({*left} & {*right})  # a:b and b:a are one term
+        require_size(self._rows, len(left) * len(right) - comb(shared, 2))
         main = left + right if node.value == "*" else []
-        require_size(self._rows, comb(len({*left} & {*right}), 2))
         return list(dict.fromkeys(main + self._pairs(left, right)))
 
     def _power(self, terms: list[Term], node: Node) -> list[Term]:
@@ -116,6 +121,11 @@ class Terms:
     @staticmethod
     def _pairs(left: list[Term], right: list[Term]) -> list[Term]:
         return list(dict.fromkeys(tuple(sorted({*a, *b})) for a in left for b in right))
+
+
+def _refuse_offset(node: Node) -> None:
+    for offset in filter(Node.is_offset, node.walk()):
+        raise InputError(f"{offset.text()} can only be added to a formula, with +.")
 
 
 def _merged(terms: list[Term]) -> Term:

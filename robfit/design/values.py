@@ -72,8 +72,9 @@ def label(level: Any) -> str:
     if isinstance(level, bool | np.bool_):
         return "TRUE" if level else "FALSE"
     if isinstance(level, float | np.floating):
-        whole = float(level).is_integer() and abs(level) < 1e18
-        return str(int(level)) if whole else number_text(float(level))
+        number = float(level)
+        whole = number.is_integer() and abs(number) < 1e18
+        return str(int(number)) if whole else number_text(number)
     return str(level)
 
 
@@ -84,7 +85,11 @@ def length(value: Value) -> int:
 def is_missing(value: Value) -> Bools:
     if isinstance(value, Factor):
         return value.codes < 0
-    return np.isnan(np.atleast_2d(numbers(value))).any(axis=0)
+    return in_any_column(np.isnan(numbers(value)))
+
+
+def in_any_column(cells: Any) -> Bools:
+    return cells if cells.ndim == 1 else cells.any(axis=0)
 
 
 def take(value: Value, rows: Ints | slice) -> Value:
@@ -155,10 +160,11 @@ def as_value(given: Any, name: str) -> Value:
     """A column, an array or a constant of Python's as a value. `name` is for errors."""
     if isinstance(given, pd.DataFrame):
         columns = [numbers(as_value(column, name)) for _, column in given.items()]
-        return Matrix(np.array(columns), list(map(str, given.columns)))
+        names = list(map(str, given.columns))
+        return columns[0] if len(names) == 1 else Matrix(np.array(columns), names)
     column = given.array if isinstance(given, pd.Series | pd.Index) else given
     if isinstance(column, np.ma.MaskedArray):
-        column = np.where(np.ma.getmaskarray(column), None, column.data)
+        column = np.array(column.tolist(), dtype=object)
     if not isinstance(column, np.ndarray | pd.api.extensions.ExtensionArray):
         column = np.array(column, dtype=None if hasattr(column, "__array__") else object, ndmin=1)
     if column.ndim == 2:
@@ -175,6 +181,8 @@ def _column_value(column: Any, name: str) -> Value:
         return Factor(column.codes.astype(np.intp), tuple(column.categories.tolist()), kind)
     if is_number_type(column.dtype):
         return floats(column)
+    if column.dtype == object and pd.api.types.infer_dtype(column, skipna=False) == "floating":
+        return column.astype(np.float64)
     if column.dtype == bool:
         return logical(np.asarray(column))
     try:
@@ -190,7 +198,7 @@ def _column_value(column: Any, name: str) -> Value:
     for level in levels:
         if not isinstance(level, str | Real | Decimal | np.bool_):
             raise InputError(unusable_type(name, level))
-    return found.on_levels(sorted(found.labels))
+    return found.on_levels(sorted(levels, key=label))
 
 
 def unusable_type(name: str, example: Any) -> str:

@@ -9,6 +9,7 @@ from robfit.design.diagnose import (
     check_text,
     is_identifier,
     listed,
+    look_alikes,
     refuse_identifiers,
     refuse_unnamed,
 )
@@ -21,27 +22,37 @@ from robfit.design.values import Value, as_factor, is_missing, length
 from robfit.errors import InputError
 
 
-def check_columns(scope: Scope, model: Terms, variables: dict[int, Node], formula: str) -> None:
-    """Refuse columns that are not what they seem. All names and IDs come in one error."""
-    identifiers = {}
+def check_columns(
+    scope: Scope, model: Terms, variables: dict[int, Node], formula: str
+) -> list[str]:
+    """Refuse columns that are not what they seem, all names and IDs in one error. Gives notes."""
+    identifiers, notes = {}, []
     for node in variables.values():
         if node.kind == "name":
             value = scope.variable(node)
             check_text(value, node.value)
             if is_identifier(value, written=node in model.written):
                 identifiers[node.value] = len(as_factor(value).used().levels)
+            notes += look_alikes(value, node.value)
     refuse_identifiers(identifiers, formula)
+    return notes
 
 
-def check_names(scope: Scope, model: Terms, used: set[int]) -> None:
-    """Refuse unknown names among the removed terms, and nameless columns under `.`."""
+def check_names(scope: Scope, model: Terms, used: set[int]) -> list[str]:
+    """Refuse unknown names in the removed terms, and nameless columns under `.`. Gives notes."""
     for node, number in model.written.items():
         if number not in used and number >= len(scope.table.names):
+            look_up = scope.variable if node.kind == "name" else scope.evaluate
             for name in node.names():
                 if scope.table.position(name) is None:
-                    scope.evaluate(Node("name", name))
+                    look_up(Node("name", name))
     names, implied = scope.table.names.tolist(), used - set(model.written.values())
     refuse_unnamed([names[position] for position in sorted(implied)])
+    return [
+        f"`.` takes in {name} as a predictor. If it only labels the rows, add - {name}."
+        for name in ("id", "Id", "ID")
+        if scope.table.position(name) in implied
+    ]
 
 
 def screened(node: Node, scope: Scope, rows: RowFilter) -> Value:
