@@ -16,6 +16,8 @@ class Loss(Choice):
     """What is minimized over the rows."""
 
     robust: ClassVar[bool] = True  # False: no row is ever set aside, not even by the start
+    convex: ClassVar[bool] = False  # in the residual
+    remark: ClassVar[str] = ""  # a sentence for the summary
 
 
 class SmoothLoss(Loss, ABC):
@@ -126,6 +128,7 @@ class Classical(SmoothLoss):
 
     names = ("classical", "ls")
     robust = False
+    convex = True
 
     def __init__(self) -> None:
         self.c = np.inf
@@ -163,6 +166,7 @@ class Huber(SmoothLoss):
     """
 
     names = ("huber",)
+    convex = True
     usual_c = 1.345
     knots = (1.0,)
 
