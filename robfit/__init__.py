@@ -5,8 +5,11 @@ from robfit.api import fit, fit_matrix, path, path_matrix
 from robfit.errors import InputError, RobfitError, RobfitWarning
 from robfit.objective.families import Gaussian
 from robfit.objective.glm import Binomial, Gamma, GLMFamily, Poisson
+from robfit.objective.leverage import HillRyan, Mallows, Schweppe
 from robfit.objective.losses import Cauchy, Classical, Hampel, Huber, SmoothLoss, Tukey, Welsch
 from robfit.objective.penalties import MCP, SCAD, Adaptive, ElasticNet, Lasso, NoPenalty, Ridge
+from robfit.objective.quantile import Quantile
+from robfit.objective.trimmed import Trimmed
 from robfit.results import Fit, Path
 from robfit.selection.cross_validation import CV
 from robfit.selection.ebic import EBIC, RobEBIC
@@ -26,17 +29,22 @@ __all__ = [
     "Gamma",
     "Gaussian",
     "Hampel",
+    "HillRyan",
     "Huber",
     "InputError",
     "Lasso",
+    "Mallows",
     "NoPenalty",
     "Path",
     "Poisson",
+    "Quantile",
     "Ridge",
     "RobEBIC",
     "RobfitError",
     "RobfitWarning",
+    "Schweppe",
     "SmoothLoss",
+    "Trimmed",
     "Tukey",
     "Welsch",
     "datasets",

@@ -117,7 +117,8 @@ class ResidualFit(DataFit):
         # Errors are taken as alike in all rows but not as normal, so moments are sample means.
         errors = self._argument(eta) / self.sample.stretch
         stretches, position = np.unique(self.sample.stretch, return_inverse=True)
-        grid = stretches if len(stretches) <= 64 else np.geomspace(*stretches[[0, -1]], 64)
+        low, high = stretches[[0, -1]]
+        grid = stretches if len(stretches) <= 64 else np.geomspace(low, high, 64)
         slopes = [self.loss.psi_prime(v * errors).mean() for v in grid]
         squares = [np.square(self.loss.psi(v * errors)).mean() for v in grid]
         slope, square = (np.interp(stretches, grid, m)[position] for m in (slopes, squares))

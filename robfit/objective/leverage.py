@@ -14,3 +14,12 @@ class Leverage(Choice, ABC):
 
         `selected` are the columns of x that the start uses, and `weights` its rows' weights.
         """
+
+
+class Mallows: ...
+
+
+class HillRyan: ...
+
+
+class Schweppe: ...

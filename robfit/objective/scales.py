@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtr
 
-from robfit.arrays import Floats
+from robfit.arrays import Floats, Ints
 from robfit.objective.losses import Tukey
 
 OUTLIER_CUTOFF = 3.0  # in scales: 0.27% of normal residuals lie beyond
@@ -11,7 +11,7 @@ BREAKDOWN_LOSS = Tukey(c=1.54764)  # its mean under the normal is half its maxim
 _NORMAL_MEDIAN = 0.6744897501960817
 
 
-def median_scale(residuals: Floats, fitted: Floats | int = 0) -> Floats:
+def median_scale(residuals: Floats, fitted: Ints | int = 0) -> Floats:
     """The median absolute residual, passing over the `fitted` ones that a fit can zero."""
     sizes = np.sort(np.abs(residuals), axis=-1)
     n = sizes.shape[-1]
@@ -19,7 +19,7 @@ def median_scale(residuals: Floats, fitted: Floats | int = 0) -> Floats:
     return np.take_along_axis(sizes, middle[..., None], axis=-1)[..., 0] / _NORMAL_MEDIAN
 
 
-def m_scale(residuals: Floats, fitted: Floats | int = 0, tolerance: float = 1e-12) -> Floats:
+def m_scale(residuals: Floats, fitted: Ints | int = 0, tolerance: float = 1e-12) -> Floats:
     """The s at which sum(rho(r / s)) is (n - fitted) / 2 times rho's maximum: lmrob's S-scale."""
     loss, n = BREAKDOWN_LOSS, residuals.shape[-1]
     target = np.maximum(n - fitted, 1) / 2 * loss.c**2 / 6
@@ -40,7 +40,7 @@ def truncated_variance(cutoff: float) -> float:
     return float(1 - 2 * cutoff * density / (2 * ndtr(cutoff) - 1))
 
 
-def reweighted_scale(residuals: Floats, fitted: Floats | int = 0) -> Floats:
+def reweighted_scale(residuals: Floats, fitted: Ints | int = 0) -> Floats:
     """The standard deviation of the residuals within the outlier cutoff.
 
     Far outliers inflate an M-scale (by 65% if they are 30% of the rows) but not this.

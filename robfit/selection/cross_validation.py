@@ -137,8 +137,8 @@ def _held_out(shared: tuple[Data, Options, Family, Ints, Floats], fold: int) -> 
     data, options, family, fold_of, grid = shared
     train, test = data.take(fold_of != fold), data.take(fold_of == fold)
     problem = prepare(train, options, replace(find_start(train, options), family=family))
-    coefs = map(problem.columns.to_data, Tracer(problem, ROUGH).trace(grid))
+    coefs = [problem.columns.to_data(fit) for fit in Tracer(problem, ROUGH).trace(grid)]
     if options.relax:
         refitted = problem.relaxer()
-        coefs = (refit.coef if (refit := refitted(coef)) else coef for coef in coefs)
+        coefs = [refit.coef if (refit := refitted(coef)) else coef for coef in coefs]
     return np.array([coef.predict(test.x) for coef in coefs]) + test.sample.offset

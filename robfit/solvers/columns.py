@@ -129,7 +129,7 @@ def standardize(
         moments[1, moments[1] == 0] = 1
     bounds = np.arange(p + 2) if starts is None else np.concatenate(([0], starts + 1))
     rotations = {}
-    for group in np.flatnonzero(np.diff(bounds) > 1):
+    for group in np.flatnonzero(np.diff(bounds) > 1).tolist():
         block = slice(bounds[group], bounds[group + 1])
         spread = moments[1, block]
         rotations[group] = _orthonormal(z[block], shares) if rotate else _one_spread(spread)

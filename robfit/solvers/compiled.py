@@ -4,18 +4,24 @@ numba's cache does not notice a change in another file, so each kernel stands in
 as every kernel that it calls.
 """
 
+from typing import Any
+
 from llvmlite.binding import add_symbol
 from numba import njit, types
 from numba.extending import get_cython_function_address
 
 # Sums may be reordered, which vectorizes them; NaN and inf keep their meaning.
-_FLAGS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "no_cfunc_wrapper": True}
+_FLAGS: Any = {
+    "fastmath": {"reassoc", "contract"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
 
 kernel = njit(cache=True, nogil=True, **_FLAGS)
-helper = njit(no_cpython_wrapper=True, **_FLAGS)  # for kernels alone to call
+helper = njit(**_FLAGS | {"no_cpython_wrapper": True})  # for kernels alone to call
 
 
-def _routine(library: str, name: str, arguments: int) -> types.ExternalFunction:
+def _routine(library: str, name: str, arguments: int) -> Any:
     """A Fortran routine of SciPy's, linked by name so that the kernels can be cached."""
     address = get_cython_function_address(f"scipy.linalg.cython_{library}", name)
     add_symbol(f"robfit_{name}", address)

@@ -31,7 +31,8 @@ class WorkingSet:
         norms[self._always] = 0
         active = np.flatnonzero(norms)
         self._outside, self._known = self._usable.copy(), 0
-        self.groups, self.coef = np.zeros(0, dtype=int), np.zeros(0)
+        self.groups: Ints = np.zeros(0, dtype=int)
+        self.coef: Floats = np.zeros(0)
         self._admit(np.concatenate((self._always, active[np.argsort(-norms[active])])))
         self.coef = coef[self.columns]
 
@@ -52,7 +53,7 @@ class WorkingSet:
         groups = ((sizes > level) & self._outside).nonzero()[0]
         if not len(groups):
             return False
-        active = np.count_nonzero(self.coef)
+        active = int(np.count_nonzero(self.coef))
         groups = groups[sizes[groups].argsort()[: -max(10, active) - 1 : -1]]
         if len(self.coef) > 1.5 * active + 30:
             dense = np.zeros(len(self._columns.z))

@@ -44,7 +44,6 @@ def concentrate(
     """Fit the kept rows, keep those that the fit suits, and so on. Returns coef and eta."""
     eta = np.broadcast_to(family.initial_eta(sample.y, sample.weights), kept.shape)
     least = OUTLIER_CUTOFF * bounded_scale(family, sample, np.zeros(1))
-    coef = np.zeros(columns.shape[:2])
     for cutoff in (*_CUTOFFS, None):
         weights, residuals = working(family, sample, eta)
         coef = least_squares(columns, weights * kept, eta - sample.offset + residuals)

@@ -35,7 +35,7 @@ class Start:
 
 def _variance(family: Family, eta: Floats) -> float:
     """The variance of y in a typical row."""
-    return float(family.scale**2 * family.variance(family.mean(np.median(eta))))
+    return float(family.scale**2 * family.variance(family.mean(np.asarray(np.median(eta)))))
 
 
 def find_start(data: Data, options: Options) -> Start:

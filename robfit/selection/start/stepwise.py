@@ -9,7 +9,7 @@ PATIENCE = 6  # forward steps past the last one that gained more than noise woul
 _BLOCK = 2048
 
 
-def term_charges(rows: Floats, candidates: int, terms: Ints) -> Floats:
+def term_charges(rows: Ints | int, candidates: int, terms: Ints) -> Floats:
     """What `terms` terms must gain in rows * log(variance).
 
     Each is charged log n + 2 log p, and more as the degrees of freedom run out, since noise then
