@@ -37,7 +37,7 @@ class Cells:
             block -= centre[:, None]
             block *= 1 / spread[:, None]
             np.clip(block, -limit[:, None], limit[:, None], out=clipped[at], casting="same_kind")
-        return cls(x, clipped, *moments, intercept)
+        return cls(x, clipped, moments[0], moments[1], moments[2], intercept)
 
     def exact(self, columns: Ints) -> Floats:
         """The columns as they are, standardized in double precision; rows are on the last axis."""
