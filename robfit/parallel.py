@@ -1,25 +1,55 @@
 """The one way in which long work is spread over workers and shown as a progress bar."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache
+from contextlib import ExitStack, contextmanager
+from copy import copy
+from functools import cache, partial
+from threading import Lock
 from typing import Any, Literal, TypeVar
 
 import numpy as np
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, effective_n_jobs, parallel_config
+from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
+
+from robfit.errors import require, require_number
 
 Progress = bool | Literal["auto"]
 T = TypeVar("T")
 
+_MAPPED_BYTES = 50_000  # larger arrays are written once, to a file that local workers map
+
 _blas = cache(ThreadpoolController)
+
+
+class _OneBlasThread:
+    """The limit holds for the whole process, so the last thread to leave is the one to lift it."""
+
+    def __init__(self) -> None:
+        self._lock, self._inside, self._limit = Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._limit.enter_context(_blas().limit(limits=1, user_api="blas"))
+            self._inside += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._limit.close()
+
+
+_one_blas_thread = _OneBlasThread()
 
 
 @contextmanager
 def numerics() -> Iterator[None]:
     """One BLAS thread, so that results never depend on their number; and no NumPy warnings."""
-    with _blas().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
+    with _one_blas_thread, np.errstate(all="ignore"):
         yield
 
 
@@ -31,9 +61,17 @@ def with_bar(items: Iterable[T], progress: Progress, label: str, total: int) -> 
     return tqdm(items, label, total, leave=False, delay=2 * auto, disable=None if auto else False)
 
 
-def _run(function: Callable[[Any, Any], T], shared: Any, task: Any) -> T:
-    with numerics():
-        return function(shared, task)
+def task_seeds(seed: int, count: int) -> list[int]:
+    """A seed for each task. Asking for more tasks leaves the earlier ones' seeds as they were."""
+    require_number("seed", seed, ends="[)", whole=True)
+    return np.random.SeedSequence(int(seed)).generate_state(count, np.uint64).tolist()
+
+
+def check_workers(n_jobs: int, progress: Progress) -> None:
+    known = isinstance(progress, bool | str) and progress in (True, False, "auto")
+    require(known, "progress", progress, 'True, False or "auto"')
+    require_number("n_jobs", n_jobs, -np.inf, whole=True)
+    require(n_jobs, "n_jobs", n_jobs, "a number of workers, or -1 for every core")
 
 
 def run_tasks(
@@ -44,7 +82,30 @@ def run_tasks(
     progress: Progress,
     label: str,
 ) -> list[T]:
-    """function(shared, task) for each task, in order."""
-    jobs = (delayed(_run)(function, shared, task) for task in tasks)
-    results = Parallel(n_jobs=n_jobs, return_as="generator")(jobs)
+    """function(shared, task) for each task, in order, on joblib's current backend."""
+    check_workers(n_jobs, progress)
+    work = _sent_once(partial(function, shared), n_jobs)
+    # Copy-on-write maps are writable, as the compiled kernels need their arrays to be.
+    pool = Parallel(n_jobs, return_as="generator", max_nbytes=_MAPPED_BYTES, mmap_mode="c")
+    results = pool(delayed(_run)(work, task) for task in tasks)
     return list(with_bar(results, progress, label, len(tasks)))
+
+
+def _run(work: Callable[[Any], T], task: Any) -> T:
+    """Tasks within a task stay in its worker."""
+    with numerics(), parallel_config(backend="sequential"):
+        return work(task)
+
+
+def _sent_once(work: Callable[[Any], T], n_jobs: int) -> Any:
+    """On a Dask cluster, a future of the work and its data, which each worker fetches once.
+
+    What joblib itself scatters is lost with the worker that holds it. The scheduler can make a
+    submitted value anew.
+    """
+    client = getattr(get_active_backend()[0], "client", None)
+    if client is None or effective_n_jobs(n_jobs) == 1:
+        return work
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return client.submit(copy, work, pure=False)

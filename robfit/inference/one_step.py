@@ -1,0 +1,112 @@
+"""One Newton step for a single coefficient, from an unpenalized fit that need not include it.
+
+With scores u and curvatures h at the fit, and an instrument v that is h-orthogonal to the fit's
+other columns, the step for column x is sum(v u) / sum(h v x).
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from robfit.arrays import Bools, Floats, Ints
+from robfit.objective.datafit import DataFit
+from robfit.objective.losses import Tukey
+from robfit.selection.data import Data
+from robfit.selection.estimate import Estimate
+from robfit.selection.start.cells import Cells
+from robfit.solvers.columns import standardize
+
+SPANNED = 1e-10  # share of a column's variance below which nothing of it is left
+_LEAST_CURVATURE = 0.4  # as a share of the expected one: a redescending psi can cancel it out
+_PRIOR_ROWS = 4.0  # the model's variance counts as this many rows beside the sandwich's
+_MOST_LEVERAGE = 0.8
+
+
+def fitted_columns(estimate: Estimate) -> Ints:
+    """The selected and the unpenalized columns, without the intercept."""
+    data = estimate.data
+    columns = np.union1d(estimate.coef.support, data.columns_of(data.factors == 0))
+    return np.setdiff1d(columns, estimate.aliased)
+
+
+def tamed(x: Floats, intercept: bool, exact: Bools) -> tuple[Floats, Bools]:
+    """x with its wild cells pulled in, and where they are; the `exact` columns have none.
+
+    A wrong cell in a fitted column shows in its row's residual. In any other it goes unseen.
+    """
+    cells = Cells.of(x, intercept, clip=True)
+    centre, reach = cells.centre[1:-1], np.where(exact, np.inf, (cells.limit * cells.spread)[1:-1])
+    clipped = np.clip(x, centre - reach, centre + reach)
+    return clipped, clipped != x
+
+
+@dataclass(frozen=True)
+class OneStep:
+    """The fit's columns, scores and curvatures. Vectors have a value a row, on their last axis."""
+
+    datafit: DataFit
+    eta: Floats
+    score: Floats
+    curvature: Floats
+    weights: Floats  # the expected curvature; 0 in outlying rows
+    basis: Floats  # the intercept and the fitted columns, standardized
+    duals: Floats  # (duals * curvature) @ basis.T is the identity
+    to_data: Floats  # turns coefficients of the basis into the data's units
+    leverage: Floats
+    score_variance: Floats  # if the model holds
+
+    @classmethod
+    def at(cls, data: Data, datafit: DataFit, eta: Floats, fitted: Ints) -> Self:
+        score, curvature = datafit.derivatives(eta)
+        expected, variance = datafit.expected(eta)
+        far = np.abs(datafit.family.normal_scores(datafit.sample, eta)) > Tukey().c
+        kept = ~(far & datafit.loss.robust)
+        weights = expected * kept
+        starts = np.unique([0, len(fitted)])
+        columns = standardize(data.x[:, fitted - 1], weights, data.intercept, starts)
+        basis = columns.z
+        to_data = np.diag(1 / columns.spread)
+        for _, back in columns.rotations.values():
+            to_data[1:, 1:] = back / columns.spread[1:, None]
+        to_data[0] -= columns.centre @ to_data
+        curvature = _firm(curvature, weights, basis)
+        duals = np.linalg.pinv((basis * curvature) @ basis.T, hermitian=True) @ basis
+        leverage = weights / weights.sum() * np.square(basis).sum(axis=0)
+        parts = (score, curvature, weights, basis, duals, to_data, leverage, variance * kept)
+        return cls(datafit, eta, *parts)
+
+    def decorrelated(self, values: Floats) -> Floats:
+        """What is left of the values after a curvature-weighted regression on the fit's columns."""
+        return values - (values * self.curvature) @ self.basis.T @ self.duals
+
+    def own_instrument(self, position: int) -> Floats:
+        """The instrument of the intercept (0) or a fitted column, orthogonal to all the others."""
+        return self.to_data[position] @ self.duals
+
+    def slope(self, instrument: Floats, column: Floats) -> Floats:
+        """How fast the score falls as the column's coefficient rises."""
+        product = instrument * column
+        return np.maximum(product @ self.curvature, _LEAST_CURVATURE * product @ self.weights)
+
+    def spread(self, instrument: Floats, move: Floats, step: float) -> float:
+        """The standard deviation of the score, once eta has moved by `step` times `move`.
+
+        This is the HC3 sandwich. Where few rows carry the instrument, as for a rare level, it is
+        drawn towards the model's variance.
+        """
+        score, own = self.datafit.derivatives(self.eta + step * move)[0], self.weights * move**2
+        leverage = np.minimum(self.leverage + own / (own.sum() or 1), _MOST_LEVERAGE)
+        sandwich = np.sum(np.square(instrument * score / (1 - leverage)))
+        shares = instrument**2 * self.score_variance
+        rows = 1 / np.sum(np.square(shares / shares.sum())) if shares.any() else 1.0
+        return float(np.sqrt((rows * sandwich + _PRIOR_ROWS * shares.sum()) / (rows + _PRIOR_ROWS)))
+
+
+def _firm(curvature: Floats, weights: Floats, basis: Floats) -> Floats:
+    """The observed curvature, drawn towards the expected one if it nearly vanishes somewhere."""
+    basis = basis[basis.any(axis=1)]
+    least = np.linalg.eigvalsh((basis * curvature) @ basis.T).min(initial=np.inf) / weights.sum()
+    if least >= _LEAST_CURVATURE:
+        return curvature
+    return curvature + (weights - curvature) * (_LEAST_CURVATURE - least) / (1 - least)

@@ -1,0 +1,195 @@
+"""Stability selection over complementary half-samples."""
+
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+
+from robfit.arrays import Ints
+from robfit.design import Design
+from robfit.errors import InputError, require, require_number
+from robfit.parallel import Progress, run_tasks, task_seeds
+from robfit.selection.data import Data
+from robfit.selection.estimate import Estimate, prepare
+from robfit.selection.options import Options
+from robfit.selection.tracing import Tracer
+from robfit.solvers.base import ROUGH
+
+_USUAL_THRESHOLD = 0.75
+_GRID_SIZE = 40
+_SHOWN = 10
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Stability:
+    """How often each penalized term is selected in half of the rows.
+
+    Attributes
+    ----------
+    frequencies : Series
+        The share of half-samples that select each term, in the design's order.
+    threshold : float
+        The frequency that a term must reach.
+    bound : float
+        The expected number of false selections is at most this.
+    terms : int
+        How many terms each half-sample selects.
+    subsamples : int
+        The number of half-samples.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> Stability(pd.Series({"a": 0.8, "b": 0.2, "c": 1.0}), 0.75, 1.0, 2, 100).selected
+    ['c', 'a']
+    """
+
+    frequencies: pd.Series
+    threshold: float
+    bound: float
+    terms: int
+    subsamples: int
+
+    @property
+    def selected(self) -> list[str]:
+        """The terms that reach the threshold, the most frequent first."""
+        ranked = self._ranked()
+        return ranked.index[ranked >= self.threshold - 1e-12].tolist()
+
+    def _ranked(self) -> pd.Series:
+        return self.frequencies.sort_values(ascending=False, kind="stable")
+
+    def __repr__(self) -> str:
+        count = len(self.selected)
+        shown = self._ranked().iloc[: max(_SHOWN, count + 3)]
+        width = max(map(len, shown.index))
+        lines = [
+            f"Stability selection: {self.subsamples} half-samples, each selecting {self.terms} "
+            f"of {len(self.frequencies)} terms",
+            f"{count} selected (*) at a frequency of {self.threshold:.3g} or more; "
+            f"expected false selections at most {self.bound:.3g}",
+            "",
+        ]
+        for rank, (name, frequency) in enumerate(shown.items()):
+            lines.append(f"{name:<{width}}  {frequency:.2f}{' *' * (rank < count)}")
+        rest = len(self.frequencies) - len(shown)
+        return "\n".join(lines + [f"... and {rest} more"] * bool(rest))
+
+
+def stability(
+    design: Design,
+    estimate: Estimate,
+    *,
+    subsamples: int = 100,
+    false_selections: float = 1.0,
+    terms: int | None = None,
+    seed: int = 0,
+    n_jobs: int = 1,
+    progress: Progress = "auto",
+) -> Stability:
+    """Selection frequencies over complementary half-samples, and the terms that are stable.
+
+    Each half-sample finds its own start and scale, and follows the fit's loss and penalty down
+    the path to q of the p penalized terms. At the threshold (1 + q^2 / (p false_selections)) / 2,
+    at most `false_selections` terms are expected among those that a half-sample selects no more
+    often than chance would.
+
+    Parameters
+    ----------
+    design, estimate
+        Those of the fit.
+    subsamples : int
+        The number of half-samples, which come in pairs.
+    false_selections : float
+        The expected number of false selections to allow.
+    terms : int, optional
+        q. By default as many as keep the threshold within 0.75, but no more than a third of a
+        half-sample's rows, nor half of the terms.
+    seed, n_jobs, progress
+        As in `robfit.fit`.
+
+    Examples
+    --------
+    >>> import robfit
+    >>> model = robfit.fit("stack.loss ~ .", robfit.datasets.load("stackloss"))
+    >>> stability(model._design, model._estimate, subsamples=20).frequencies.idxmax()
+    'Air.Flow'
+    """
+    require_number("subsamples", subsamples, 2, ends="[)", whole=True)
+    require(subsamples % 2 == 0, "subsamples", subsamples, "an even number: halves come in pairs")
+    require_number("false_selections", false_selections)
+    data, penalized = estimate.data, estimate.data.factors > 0
+    candidates = int(np.sum(penalized & (estimate.columns.ranks[1:] > 0)))
+    _check_fit(estimate, candidates)
+    terms = _checked_terms(terms, candidates, _room(data), false_selections)
+    halves = _Halves(data, estimate.options.in_worker(), terms)
+    tasks = [(pair, side) for pair in task_seeds(seed, subsamples // 2) for side in (0, 1)]
+    chosen = run_tasks(_Halves.select, halves, tasks, n_jobs, progress, "stability")
+    counts = np.bincount(np.concatenate(chosen), minlength=len(penalized))
+    names = design.term_names if len(penalized) == len(design.term_names) else design.names
+    frequencies = pd.Series(counts / subsamples, names, name="frequency")[penalized]
+    threshold = (1 + terms**2 / (candidates * false_selections)) / 2
+    return Stability(frequencies, threshold, float(false_selections), terms, subsamples)
+
+
+def _room(data: Data) -> int:
+    """A half-sample's rows, less the coefficients that are always fitted."""
+    return len(data.sample) // 2 - len(data.columns_of(data.factors == 0)) - data.intercept
+
+
+def _check_fit(estimate: Estimate, candidates: int) -> None:
+    data, options = estimate.data, estimate.options
+    if not options.penalty.selects or not candidates:
+        raise InputError(
+            "Stability selection needs terms to select among. Use a penalty that selects, such "
+            'as penalty="scad", and leave some terms penalized.'
+        )
+    if _room(data) < 3:
+        raise InputError(
+            f"Too few rows for stability selection: half of {len(data.sample)} leaves no room "
+            "for a term. Give more rows, or fewer unpenalized terms."
+        )
+    sizes = np.unique(options.family.strata(data.sample), return_counts=True)[1]
+    if len(sizes) == 2 and sizes.min() < 2:
+        raise InputError("Stability selection needs two rows of each class: give more rows.")
+
+
+def _checked_terms(terms: int | None, candidates: int, room: int, allowed: float) -> int:
+    if terms is None:
+        usual = np.sqrt((2 * _USUAL_THRESHOLD - 1) * candidates * allowed)
+        terms = max(1, int(min(usual, room // 3, candidates // 2)))
+    require_number("terms", terms, 1, min(candidates, room - 1), "[]", whole=True)
+    least = terms**2 / candidates
+    wanted = f"at least {least:.3g} when half-samples select {terms} of {candidates} terms"
+    require(
+        allowed >= least, "false_selections", allowed, wanted + ", or fewer terms" * (terms > 1)
+    )
+    return int(terms)
+
+
+@dataclass(frozen=True)
+class _Halves:
+    data: Data
+    options: Options
+    terms: int
+
+    def rows(self, seed: int, side: int) -> Ints:
+        """One of two disjoint halves of equal size, dealt out within each stratum."""
+        strata = self.options.family.strata(self.data.sample)
+        order = np.lexsort((np.random.default_rng(seed).permutation(len(strata)), strata))
+        if len(order) % 2:  # the row left over comes from the largest stratum
+            order = np.delete(order, np.argmax(strata[order] == np.bincount(strata).argmax()))
+        return np.sort(order[side::2])
+
+    def select(self, task: tuple[int, int]) -> Ints:
+        """The groups that the half selects: the largest, where the path first has enough."""
+        problem = prepare(self.data.take(self.rows(*task)), replace(self.options, seed=task[0]))
+        tracer = Tracer(problem, ROUGH)
+        lattice = islice(tracer.lattice(_GRID_SIZE), 3 * _GRID_SIZE)
+        for fit in tracer.walk([tracer.anchor, *(lam for lam in lattice if lam < tracer.anchor)]):
+            if len(groups := tracer.terms(fit)) >= self.terms:
+                break
+        columns = problem.columns
+        sizes = columns.group_sums(fit.dense(len(columns.z)) ** 2)[groups] / columns.ranks[groups]
+        return groups[np.argsort(-sizes, kind="stable")[: self.terms]] - 1
