@@ -52,6 +52,10 @@ class DataFit(ABC):
         """The same loss, at the same scale, on other rows."""
         return type(self)(self.family, self.loss, sample)
 
+    def at_known_scale(self) -> Self:
+        """The same, told that the user fixed the scale: it matters to one that finds its own."""
+        return self
+
     def value(self, eta: Floats) -> float:
         return float(self.losses(eta).sum()) / self.total
 

@@ -118,7 +118,7 @@ class CV(Rule):
 
 def _errors(problem: Problem, fold_of: Ints, grid: Floats) -> tuple[Floats, Floats]:
     """The mean prediction loss at each lambda, and its standard error over the folds."""
-    options, sizes = problem.options, np.bincount(fold_of)
+    options, sizes = replace(problem.options, loss=problem.datafit.loss), np.bincount(fold_of)
     shared = (problem.data, options.in_worker(), problem.datafit.family, fold_of, grid)
     folds = range(len(sizes))
     parts = run_tasks(_held_out, shared, folds, options.n_jobs, options.progress, "folds")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import singledispatch
 
 import numpy as np
 
@@ -124,7 +125,15 @@ def estimate(data: Data, options: Options) -> Estimate:
             break
         problem = prepare(data, options, start)
         trace = options.lam.choose(Tracer(problem))
-    return _finished(problem, trace)
+    if trace.criterion is None:
+        trace = replace(trace, solutions=improved(problem.datafit, problem, trace.solutions))
+    return concluded(problem.datafit, problem, trace)
+
+
+@singledispatch
+def improved(datafit: DataFit, problem: Problem, traced: list[Solution]) -> list[Solution]:
+    """The solutions at lambdas that the user gave; a data fit may register a wider search."""
+    return traced
 
 
 def _better_start(problem: Problem, trace: Trace) -> Start | None:
@@ -139,9 +148,8 @@ def _better_start(problem: Problem, trace: Trace) -> Start | None:
 
 def trace_path(data: Data, options: Options, grid: Floats | None) -> PathRecord:
     tracer = Tracer(prepare(data, options))
-    return PathRecord.of(
-        tracer.problem, Trace(tracer.trace(tracer.grid() if grid is None else grid))
-    )
+    problem, traced = tracer.problem, tracer.trace(tracer.grid() if grid is None else grid)
+    return PathRecord.of(problem, Trace(improved(problem.datafit, problem, traced)))
 
 
 def _polished(problem: Problem, coef: Solution) -> tuple[Problem, Solver, Solution]:
@@ -156,14 +164,17 @@ def _polished(problem: Problem, coef: Solution) -> tuple[Problem, Solver, Soluti
         return problem, solver, solution
     data = replace(data, excluded=np.union1d(data.excluded, refitter.aliased))
     reduced = refitter.reduced(problem.columns.to_data(solution))
-    return _polished(prepare(data, problem.options, problem.start), reduced)
+    narrowed = prepare(data, problem.options, problem.start)
+    return _polished(replace(narrowed, datafit=problem.datafit), reduced)
 
 
-def _finished(problem: Problem, trace: Trace) -> Estimate:
+@singledispatch
+def concluded(datafit: DataFit, problem: Problem, trace: Trace) -> Estimate:
+    """The estimate at the chosen lambda; a data fit that reports another's fit registers how."""
     path = PathRecord.of(problem, trace)
     chosen = problem.columns.to_data(trace.solutions[trace.chosen or 0])
     problem, solver, standardized = _polished(problem, chosen)
-    data, options, datafit = problem.data, problem.options, problem.datafit
+    data, options = problem.data, problem.options
     penalized = problem.columns.to_data(standardized)
     support = penalized.support
     fit = Refit(penalized, solver.eta, len(support) + data.intercept)

@@ -36,6 +36,7 @@ class Problem:
             selected = start.fit.coef.support - 1
             sample = options.leverage.applied(sample, data.x, selected, start.weights)
         datafit = start.family.datafit(options.loss, sample)
+        datafit = datafit if options.scale is None else datafit.at_known_scale()
         layout = (data.intercept, data.starts, options.standardize, data.excluded)
         columns = standardize(data.x, start.weights, *layout)
         problem = cls(data, options, start, datafit, columns, Shrinkage.none(0))
