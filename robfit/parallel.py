@@ -14,11 +14,13 @@ from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
 
+from robfit.arrays import Floats
 from robfit.errors import require, require_number
 
 Progress = bool | Literal["auto"]
 T = TypeVar("T")
 
+_THREADED_CELLS = 1_000_000
 _MAPPED_BYTES = 50_000  # larger arrays are written once, to a file that local workers map
 
 _blas = cache(ThreadpoolController)
@@ -74,6 +76,15 @@ def check_workers(n_jobs: int, progress: Progress) -> None:
     require(n_jobs, "n_jobs", n_jobs, "a number of workers, or -1 for every core")
 
 
+def suits_threads(x: Floats) -> bool:
+    """Do fits to this design spend their time in compiled code, which threads run side by side?
+
+    Threads start at once and share the design. Processes take seconds to start, but smaller fits
+    gain only from them.
+    """
+    return x.size >= _THREADED_CELLS
+
+
 def run_tasks(
     function: Callable[[Any, Any], T],
     shared: Any,
@@ -81,12 +92,17 @@ def run_tasks(
     n_jobs: int,
     progress: Progress,
     label: str,
+    threads: bool = False,
 ) -> list[T]:
-    """function(shared, task) for each task, in order, on joblib's current backend."""
+    """function(shared, task) for each task, in order.
+
+    Unless the user has chosen a joblib backend, the workers are processes or, if asked, threads.
+    """
     check_workers(n_jobs, progress)
     work = _sent_once(partial(function, shared), n_jobs)
     # Copy-on-write maps are writable, as the compiled kernels need their arrays to be.
-    pool = Parallel(n_jobs, return_as="generator", max_nbytes=_MAPPED_BYTES, mmap_mode="c")
+    maps: dict[str, Any] = {"max_nbytes": _MAPPED_BYTES, "mmap_mode": "c"}
+    pool = Parallel(n_jobs, return_as="generator", prefer="threads" if threads else None, **maps)
     results = pool(delayed(_run)(work, task) for task in tasks)
     return list(with_bar(results, progress, label, len(tasks)))
 

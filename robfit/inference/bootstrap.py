@@ -8,14 +8,15 @@ import pandas as pd
 from robfit.arrays import Floats, Ints
 from robfit.design import Design
 from robfit.errors import InputError, require, require_number, warn
-from robfit.inference.one_step import SPANNED, OneStep, fitted_columns, tamed
-from robfit.parallel import Progress, numerics, run_tasks, task_seeds
+from robfit.inference.one_step import OneStep, fitted_columns, tamed
+from robfit.parallel import Progress, numerics, run_tasks, suits_threads, task_seeds
 from robfit.selection import estimate as estimation
 from robfit.selection.data import Data
 from robfit.selection.estimate import Estimate
 from robfit.selection.options import Options
 from robfit.selection.refit import Refitter
 
+_SPANNED = 1e-10  # share of a column's variance below which nothing of it is left
 _MOST_DRAWS = 20  # for one resample that can be fitted
 
 
@@ -70,8 +71,8 @@ def bootstrap_intervals(
     job = _Bootstrap(estimate.data, estimate.options.in_worker(), columns)
     with numerics():
         _check_refit(estimate)
-        seeds = task_seeds(seed, resamples)
-        draws = np.array(run_tasks(_Bootstrap.draw, job, seeds, n_jobs, progress, "bootstrap"))
+        work, threads = (_Bootstrap.draw, job, task_seeds(seed, resamples)), suits_threads(design.x)
+        draws = np.array(run_tasks(*work, n_jobs, progress, "bootstrap", threads))
         lower = _quantile(draws[:, 0], (1 - level) / 2)
         upper = _quantile(draws[:, 1], (1 + level) / 2)
     names = design.names.insert(0, "(Intercept)")[columns]
@@ -136,7 +137,8 @@ class _Bootstrap:
         values = np.tile(refit.coef.at(columns), (2, 1))
         fitted = np.setdiff1d(fitted, refitter.aliased)
         if (out := ~np.isin(columns, np.append(0, fitted))).any():
-            added = _added(OneStep.at(data, datafit, refit.eta, fitted), data, columns[out])
+            step = OneStep.at(data, datafit, refit.eta, fitted)
+            added = _added(step, data, columns[out])
             values[:, out] = np.minimum(added, 0), np.maximum(added, 0)
         return values
 
@@ -149,6 +151,6 @@ def _added(step: OneStep, data: Data, columns: Ints) -> Floats:
     unit = np.abs(x).max(axis=1, keepdims=True)
     x = np.where(wild.T, 0, x / unit)
     instruments = step.decorrelated(x)
-    slopes = step.slope(instruments, instruments)
-    known = slopes > SPANNED * (x**2 @ step.weights)
+    slopes = step.slopes(instruments, instruments)
+    known = slopes > _SPANNED * (x**2 @ step.weights)
     return np.where(known, instruments @ step.score / slopes / unit[:, 0], np.nan)

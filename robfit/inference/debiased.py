@@ -10,16 +10,15 @@ from scipy.special import ndtr, ndtri
 from robfit.arrays import Bools, Floats, Ints
 from robfit.design import Design
 from robfit.errors import one_of, require_number
-from robfit.inference.nodewise import Nodewise
+from robfit.inference.nodewise import NEWCOMERS, Nodewise
 from robfit.inference.one_step import OneStep, fitted_columns, tamed
 from robfit.objective.penalties import SCAD
 from robfit.parallel import Progress, numerics, run_tasks
 from robfit.selection import estimate as estimation
-from robfit.selection.data import Data
 from robfit.selection.ebic import EBIC
 from robfit.selection.estimate import Estimate
 
-_TASK_COLUMNS = 16
+_TASK_CELLS = 1 << 19
 _WILD_ROW = 0.25  # the share of wild cells that sets a whole row aside
 
 
@@ -67,11 +66,11 @@ def debiased_table(
     require_number("level", level, 0, 1)
     adjustment = None if adjust is None else _ADJUSTMENTS[one_of("adjust", adjust, _ADJUSTMENTS)]
     columns = np.asarray(columns, dtype=int)
-    tasks = np.array_split(columns, len(columns) // _TASK_COLUMNS + 1)
     with numerics():
-        debiaser = _Debiaser.of(_sparse_fit(estimate), with_intercept=0 in columns)
-        parts = run_tasks(_Debiaser.several, debiaser, tasks, n_jobs, progress, "debiasing")
-        value, error = np.concatenate(parts).T
+        debiaser = _Debiaser.of(design, _sparse_fit(estimate), with_intercept=0 in columns)
+        work = (_Debiaser.debiased, debiaser, debiaser.tasks(columns))
+        parts = run_tasks(*work, n_jobs, progress, "debiasing", threads=True)
+        value, error = np.vstack([np.empty((0, 2)), *parts])[np.unique_inverse(columns)[1]].T
         z, margin = value / error, -ndtri((1 - level) / 2) * error
         table = pd.DataFrame(
             {"estimate": value, "std_error": error, "z": z, "p": 2 * ndtr(-np.abs(z))}
@@ -114,17 +113,19 @@ def _sparse_fit(estimate: Estimate) -> Estimate:
 
 @dataclass(frozen=True)
 class _Debiaser:
+    """Columns are numbered as in a Solution."""
+
     step: OneStep
-    layout: Data  # without its matrix
     coef: Floats
     fitted: Ints  # with the intercept first
     aliased: Ints
+    term_of: Ints
     wild: Bools  # the cells that no instrument rests on, a row for each column
     nodewise: Nodewise
     uncentred: Nodewise | None  # for the intercept
 
     @classmethod
-    def of(cls, estimate: Estimate, with_intercept: bool) -> Self:
+    def of(cls, design: Design, estimate: Estimate, with_intercept: bool) -> Self:
         data, fitted, aliased = estimate.data, fitted_columns(estimate), estimate.aliased
         step = OneStep.at(data, estimate.datafit, estimate.eta, fitted)
         n, p = data.x.shape
@@ -132,40 +133,45 @@ class _Debiaser:
         x, wild = tamed(data.x, data.intercept, exact)
         wild = np.vstack([np.zeros(n, dtype=bool), wild.T]) | (wild.sum(axis=1) > 1 + _WILD_ROW * p)
         weights = step.weights * ~wild[0]
+        term_of = design.term_of if estimate.options.group_terms else np.arange(p)
         return cls(
-            *(step, replace(data, x=np.empty((0, p))), estimate.coef.dense(p + 1)),
-            *(np.append(0, fitted), aliased, wild),
-            Nodewise.of(x, weights, data.intercept, aliased),
+            *(step, estimate.coef.dense(p + 1), np.append(0, fitted), aliased),
+            *(np.append(-1, term_of), wild, Nodewise.of(x, weights, data.intercept, aliased)),
             Nodewise.of(x, weights, False, aliased) if with_intercept else None,
         )
 
-    def several(self, columns: Ints) -> Floats:
-        return np.array([self._one(number) for number in columns]).reshape(-1, 2)
+    def tasks(self, columns: Ints) -> list[Ints]:
+        """The distinct columns in order, in batches of bounded memory; the intercept by itself."""
+        width, n = self.wild.shape
+        held = len(self.fitted) + np.bincount(self.term_of + 1).max()
+        size = max(1, _TASK_CELLS // (width + n * (held + NEWCOMERS)))
+        slopes = np.unique(columns[columns > 0])
+        batches = [slopes[first : first + size] for first in range(0, len(slopes), size)]
+        return [np.zeros(1, dtype=int)] * (0 in columns) + batches
 
-    def _one(self, number: int) -> tuple[float, float]:
-        """The estimate and its standard error."""
-        step, nodewise = self.step, self.nodewise if number else self.uncentred
+    def debiased(self, numbers: Ints) -> Floats:
+        """A row for each column: the estimate and its standard error."""
+        step, nodewise = self.step, self.nodewise if numbers[0] else self.uncentred
         assert nodewise is not None
-        column, unit = nodewise.column(number), nodewise.columns.spread[number]
-        instrument = self._instrument(nodewise, number)
-        if not (slope := float(step.slope(instrument, column))) > 0:
-            return np.nan, np.nan
-        change = float(instrument @ step.score) / slope
-        move = 0 * column if number in self.fitted else step.decorrelated(column)
-        spread = step.spread(instrument, move * ~self.wild[number], change)
-        return self.coef[number] + change / unit, spread / slope / unit
+        targets, units = nodewise.targets(numbers), nodewise.columns.spread[numbers]
+        instruments = self._instruments(nodewise, numbers, targets)
+        slopes = step.slopes(instruments, targets)
+        slopes[(slopes <= 0) | np.isin(numbers, self.aliased)] = np.nan
+        changes = instruments @ step.score / slopes
+        joining = ~np.isin(numbers, self.fitted)[:, None] & ~self.wild[numbers]
+        spreads = step.spreads(instruments, step.decorrelated(targets) * joining, changes)
+        return np.column_stack([self.coef[numbers] + changes / units, spreads / slopes / units])
 
-    def _instrument(self, nodewise: Nodewise, number: int) -> Floats:
-        step, rows = self.step, ~self.wild[number]
-        if number in self.aliased:
-            return np.zeros(len(rows))
-        own: Floats = np.zeros(len(rows))
-        if number in self.fitted:
-            own = step.own_instrument(int(np.searchsorted(self.fitted, number)))
-            own = own * nodewise.columns.spread[number]
-        if len(self.fitted) + len(self.aliased) == len(self.coef):
+    def _instruments(self, nodewise: Nodewise, numbers: Ints, targets: Floats) -> Floats:
+        """Nodewise residuals, made orthogonal to the other fitted columns under the curvature."""
+        step, own, inside = self.step, np.zeros(targets.shape), np.isin(numbers, self.fitted)
+        own[inside] = step.own_instruments(np.searchsorted(self.fitted, numbers[inside]))
+        own *= nodewise.columns.spread[numbers, None]
+        if len(np.union1d(self.fitted, self.aliased)) == len(self.coef):
             return own
-        term = self.layout.whole_groups(np.array([number] if number else [], dtype=int))
-        residual = rows * nodewise.residual(number, np.union1d(self.fitted, term), rows)
-        along = (residual * step.curvature) @ nodewise.column(number)
-        return step.decorrelated(residual) + along * own
+        free = self.term_of == self.term_of[numbers, None]
+        free[:, self.fitted] = True
+        residuals = nodewise.residuals(numbers, free, ~self.wild[numbers])
+        return (
+            step.decorrelated(residuals) + own * ((residuals * targets) @ step.curvature)[:, None]
+        )

@@ -1,62 +1,108 @@
-"""The weighted lasso of one column on all the others."""
+"""The weighted lasso of a column on all the others.
 
-from dataclasses import dataclass, replace
+Many columns are fitted side by side. One matrix product checks all their first-order conditions,
+and the solver's descent works on each one's few predictors. Next to no time is spent in Python,
+so threads share the work well.
+"""
+
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from robfit.arrays import Floats, Ints
-from robfit.objective.datafit import Sample
-from robfit.objective.families import Gaussian
-from robfit.objective.losses import Classical
-from robfit.objective.penalties import Lasso
-from robfit.solvers.base import ON_PATH, solver_for
+from robfit.arrays import Bools, Floats, Ints
+from robfit.solvers import descent
 from robfit.solvers.columns import Columns, standardize
-from robfit.solvers.shrinkage import Shrinkage
-from robfit.solvers.solution import Solution
+from robfit.solvers.shrinkage import LASSO_PIECES
 
+NEWCOMERS = 16  # predictors that may join a lasso in one round
 _SPANNED = 1e-5  # a residual SD, as a share of the column's, that counts as none
 _SETTLED = 0.01  # relative change in the residual SD
-_MOST_RESCALINGS = 100
+_TOLERANCE = 1e-7  # on the first-order conditions, relative to the residual SD
+_MOST_ROUNDS = 100
 
 
 @dataclass(frozen=True)
 class Nodewise:
-    """Scaled lassos: lambda is sqrt(2 log(p) / n) times the SD of the lasso's own residuals."""
+    """Scaled lassos: lambda is sqrt(2 log(p) / n) times the SD of the lasso's own residuals.
+
+    Columns are numbered as in a Solution. Arrays have a row for each lasso.
+    """
 
     columns: Columns
-    weights: Floats
+    weights: Floats  # they sum to 1
 
     @classmethod
     def of(cls, x: Floats, weights: Floats, intercept: bool, excluded: Ints) -> Self:
-        weights = weights / weights.mean()
-        return cls(standardize(x, weights, intercept, excluded=excluded), weights)
+        return cls(standardize(x, weights, intercept, excluded=excluded), weights / weights.sum())
 
-    def column(self, number: int) -> Floats:
-        """A standardized column. The intercept's is 1, also where the others are not centred."""
-        return np.asarray(self.columns.z[number]) if number else np.ones(len(self.weights))
+    def targets(self, numbers: Ints) -> Floats:
+        """Standardized columns. The intercept's is 1, also where the others are not centred."""
+        return np.where(numbers[:, None] > 0, self.columns.z[numbers], 1.0)
 
-    def residual(self, number: int, free: Ints, rows: Floats) -> Floats:
-        """What the others leave of a standardized column; 0 if they span it.
+    def residuals(self, numbers: Ints, free: Bools, rows: Bools) -> Floats:
+        """What the other columns leave of each target; 0 if they span it.
 
-        The `free` columns are not penalized, and `rows` multiplies the weights.
+        Each lasso uses its own `rows`, and does not penalize its `free` columns.
         """
-        target, weights = self.column(number), self.weights * rows
-        ones, factors = np.ones(len(target)), np.ones(len(self.columns.z))
-        factors[0] = factors[free] = 0
-        factors[number] = np.inf
-        sample = replace(Sample.plain(target, ones, 0 * ones), leverage=weights)
-        shrinkage = Shrinkage.of(Lasso(), factors, np.ones(len(factors)), np.zeros(len(factors)))
-        solver = solver_for(self.columns, Gaussian().datafit(Classical(), sample), shrinkage)
-        solver.restart(Solution())
-        candidates = int(np.count_nonzero(self.columns.lengths[factors == 1]))
-        level, spread = np.sqrt(2 * np.log(max(candidates, 1)) / len(target)), 1.0
-        for _ in range(_MOST_RESCALINGS):
-            solver.solve(level * spread, ON_PATH)
-            residual = target - solver.eta
-            spread, before = np.sqrt(np.mean(weights * residual**2)), spread
-            if not spread > _SPANNED:
-                return 0 * ones
-            if spread > (1 - _SETTLED) * before:
+        z, weights, targets = self.columns.z, self.weights * rows, self.targets(numbers)
+        usable = (self.columns.lengths > 0) & (np.arange(len(z)) != numbers[:, None])
+        free = free & usable
+        candidates = np.maximum(np.count_nonzero(usable & ~free, axis=1), 1)
+        level = np.sqrt(2 * np.log(candidates) / z.shape[1])
+        coef, residuals = np.zeros(free.shape), targets.copy()
+        spread, used = np.ones(len(numbers)), np.full(len(numbers), np.inf)
+        at = np.arange(len(numbers))  # the lassos that are not yet solved
+        for _ in range(_MOST_ROUNDS):
+            pulls = np.abs((weights[at] * residuals[at]) @ z.T) * usable[at]
+            held = free[at] | (coef[at] != 0)
+            np.putmask(pulls, held, 0.0)
+            breached = pulls.max(axis=1) > (level[at] + 10 * _TOLERANCE) * used[at]
+            going = breached | (np.abs(spread[at] / used[at] - 1) > _SETTLED)
+            going &= spread[at] > _SPANNED
+            if not len(at := at[going]):
                 break
-        return residual
+            used[at], lams = spread[at], level[at] * spread[at]
+            chosen, sizes = _working_sets(pulls[going], held[going], lams)
+            cells, values = (at[:, None], chosen), z[chosen]
+            slopes = ~free[cells] * level[at, None]
+            step = _steps(values, weights[at], residuals[at], coef[cells], slopes, sizes, used[at])
+            coef[cells] += step
+            residuals[at] -= (step[:, None] @ values)[:, 0]
+            spread[at] = np.sqrt(np.sum(weights[at] * residuals[at] ** 2, axis=1))
+        return residuals * rows * (spread > _SPANNED)[:, None]
+
+
+def _working_sets(pulls: Floats, held: Bools, lams: Floats) -> tuple[Ints, Ints]:
+    """The held columns, then those that pull hardest; and how many of each row are meant."""
+    counts = np.count_nonzero(held, axis=1)
+    width = min(counts.max() + NEWCOMERS, held.shape[1])
+    np.putmask(pulls, held, np.inf)
+    chosen = np.argpartition(pulls, -width, axis=1)[:, -width:]
+    strongest = np.take_along_axis(pulls, chosen, axis=1)
+    sizes = np.minimum(np.count_nonzero(strongest > lams[:, None], axis=1), counts + NEWCOMERS)
+    order = np.lexsort((chosen, -strongest))[:, : sizes.max()]
+    return np.take_along_axis(chosen, order, axis=1), sizes
+
+
+def _steps(
+    values: Floats,
+    weights: Floats,
+    residuals: Floats,
+    coef: Floats,
+    slopes: Floats,
+    sizes: Ints,
+    spread: Floats,
+) -> Floats:
+    """The way from `coef` to each lasso's minimum on its working set, whose columns are `values`.
+
+    A column's lambda is its slope times the spread.
+    """
+    weighted = values * weights[:, None]
+    grams, pulls = weighted @ values.transpose(0, 2, 1), (weighted @ residuals[..., None])[..., 0]
+    scales = np.stack([slopes, np.ones(slopes.shape), np.zeros(slopes.shape)], axis=-1)
+    starts, new = np.arange(coef.shape[1] + 1), coef.copy()
+    for i, (k, unit) in enumerate(zip(sizes.tolist(), spread.tolist(), strict=True)):
+        tables = (starts[: k + 1], LASSO_PIECES, scales[i, :k], unit)
+        descent.minimize(grams[i], pulls[i, :k], new[i, :k], *tables, _TOLERANCE * unit)
+    return new - coef

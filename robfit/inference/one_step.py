@@ -17,7 +17,6 @@ from robfit.selection.estimate import Estimate
 from robfit.selection.start.cells import Cells
 from robfit.solvers.columns import standardize
 
-SPANNED = 1e-10  # share of a column's variance below which nothing of it is left
 _LEAST_CURVATURE = 0.4  # as a share of the expected one: a redescending psi can cancel it out
 _PRIOR_ROWS = 4.0  # the model's variance counts as this many rows beside the sandwich's
 _MOST_LEVERAGE = 0.8
@@ -80,27 +79,32 @@ class OneStep:
         """What is left of the values after a curvature-weighted regression on the fit's columns."""
         return values - (values * self.curvature) @ self.basis.T @ self.duals
 
-    def own_instrument(self, position: int) -> Floats:
-        """The instrument of the intercept (0) or a fitted column, orthogonal to all the others."""
-        return self.to_data[position] @ self.duals
+    def own_instruments(self, positions: Ints) -> Floats:
+        """For the intercept (0) or fitted columns: each is orthogonal to all the others."""
+        return self.to_data[positions] @ self.duals
 
-    def slope(self, instrument: Floats, column: Floats) -> Floats:
-        """How fast the score falls as the column's coefficient rises."""
-        product = instrument * column
-        return np.maximum(product @ self.curvature, _LEAST_CURVATURE * product @ self.weights)
+    def slopes(self, instruments: Floats, columns: Floats) -> Floats:
+        """How fast each instrument's score falls as its column's coefficient rises."""
+        products = instruments * columns
+        return np.maximum(products @ self.curvature, _LEAST_CURVATURE * products @ self.weights)
 
-    def spread(self, instrument: Floats, move: Floats, step: float) -> float:
-        """The standard deviation of the score, once eta has moved by `step` times `move`.
+    def spreads(self, instruments: Floats, moves: Floats, steps: Floats) -> Floats:
+        """The standard deviation of each score, once eta has gone its step along its move.
 
         This is the HC3 sandwich. Where few rows carry the instrument, as for a rare level, it is
         drawn towards the model's variance.
         """
-        score, own = self.datafit.derivatives(self.eta + step * move)[0], self.weights * move**2
-        leverage = np.minimum(self.leverage + own / (own.sum() or 1), _MOST_LEVERAGE)
-        sandwich = np.sum(np.square(instrument * score / (1 - leverage)))
-        shares = instrument**2 * self.score_variance
-        rows = 1 / np.sum(np.square(shares / shares.sum())) if shares.any() else 1.0
-        return float(np.sqrt((rows * sandwich + _PRIOR_ROWS * shares.sum()) / (rows + _PRIOR_ROWS)))
+        etas = self.eta + np.nan_to_num(steps)[:, None] * moves
+        scores = np.array([self.datafit.derivatives(eta)[0] for eta in etas])
+        leverage = np.minimum(self.leverage + _shares(self.weights * moves**2), _MOST_LEVERAGE)
+        sandwich = np.square(instruments * scores / (1 - leverage)).sum(axis=1)
+        model = instruments**2 * self.score_variance
+        prior = _PRIOR_ROWS * np.square(_shares(model)).sum(axis=1)
+        return np.sqrt((sandwich + prior * model.sum(axis=1)) / (1 + prior))
+
+
+def _shares(values: Floats) -> Floats:
+    return np.nan_to_num(values / values.sum(axis=1, keepdims=True))
 
 
 def _firm(curvature: Floats, weights: Floats, basis: Floats) -> Floats:
