@@ -1,62 +1,193 @@
 """The four functions that users call."""
 
-import sys
-from collections import ChainMap
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from robfit.design import Design, from_formula, from_matrix
+from robfit.errors import require, warn
 from robfit.parallel import numerics
-from robfit.results import Fit, Path
+from robfit.report.concerns import path_concerns
+from robfit.results import Call, Fit, Path, caller
+from robfit.results.call import Context
 from robfit.selection.data import Data
-from robfit.selection.estimate import estimate, trace_path
-from robfit.selection.options import Options
-from robfit.selection.rules import Rule, parse_grid
-
-_FORMULA_OPTIONS = ("weights", "na_action")
-_MATRIX_OPTIONS = (*_FORMULA_OPTIONS, "offset", "intercept")
-
-
-def _caller() -> Mapping[str, Any]:
-    frame = sys._getframe(2)
-    return ChainMap(frame.f_locals, frame.f_globals)
-
-
-def _only(options: Mapping[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
-    return {name: options[name] for name in names if name in options}
-
-
-def _fit(design: Design, frame: Any, options: Options) -> Fit:
-    options = replace(options, lam=options.lam.for_design(design, frame))
-    with numerics():
-        return Fit(design, estimate(Data.of(design, options), options))
-
-
-def _path(design: Design, options: Options, grid: Any) -> Path:
-    with numerics():
-        return Path(design, trace_path(Data.of(design, options), options, grid))
+from robfit.selection.estimate import trace_path
+from robfit.selection.rules import parse_grid
 
 
 def fit(formula: str, data: Any, **options: Any) -> Fit:
-    parsed = Options.parse(options, Rule, _FORMULA_OPTIONS)
-    design = from_formula(formula, data, context=_caller(), **_only(options, _FORMULA_OPTIONS))
-    return _fit(design, data, parsed)
+    """Fit a robust penalized regression, choosing the start, the scale and lambda from the data.
+
+    Options are keywords. A string, in any letter case, is short for its object with default
+    settings. An unknown option or value is an error.
+
+    Parameters
+    ----------
+    formula : str
+        As in R, such as ``"y ~ . + log(x) + offset(t)"``. It is code, and can use the caller's
+        variables and functions.
+    data : DataFrame or mapping of arrays
+    loss : str or loss, default "auto"
+        "auto" is Tukey's, or Huber's for the binomial. The smooth losses are "tukey" ("bisquare"),
+        "huber", "welsch", "cauchy" and "hampel", or ``Tukey(c=)``, ``Tukey(efficiency=)`` and so
+        on. Others are "lad" and ``Quantile(tau)``; "lts" and ``Trimmed(keep=)``; and "classical"
+        ("ls"), which is least squares or maximum likelihood.
+    penalty : str or penalty, default "scad"
+        "scad" ``SCAD(a=, alpha=)``, "mcp" ``MCP(a=, alpha=)``, "lasso", "enet"
+        ``ElasticNet(alpha=)``, "ridge", "adaptive" (the adaptive lasso) or "none".
+    family : str or family, default "gaussian"
+        "gaussian", "binomial" ``Binomial(link=)``, "poisson" ``Poisson(overdispersion=)`` or
+        "gamma".
+    lam : str, rule or float, default "ebic", or "cv" for ridge
+        "ebic" ``EBIC(gamma=)``, "robebic" ``RobEBIC(gamma=)``, "cv" ``CV(folds=, groups=, rule=)``
+        or a number, in glmnet's units.
+    relax : bool, default True under "ebic" and otherwise False
+        Score and return the unpenalized refit on the selected terms, not the penalized solution.
+    leverage : str or leverage weights, optional
+        "mallows" ``Mallows(b=, B=)``, "hill-ryan" ``HillRyan(b=, B=)`` or "schweppe"
+        ``Schweppe(b=, B=)``: give less weight to rows that are far out in the predictors.
+    scale : float, optional
+        Fix the residual scale instead of estimating it.
+    standardize : bool, default True
+        False penalizes coefficients in the data's units. Results are always in those units.
+    unpenalized : str or list of str, optional
+        Terms that are always in the model and never shrunk.
+    penalty_factor : mapping, optional
+        From a term's name to the factor on its penalty, used as given. Other terms have 1.
+    group_terms : bool, default True
+        A factor, polynomial or spline enters or leaves whole. False selects single columns.
+    l1_bound : float, optional
+        The side constraint ``sum(abs(beta)) <= l1_bound`` on the penalized coefficients.
+    weights : str or array, optional
+        Prior weights as in R's `lm` and `glm`, or their column's name. 0 deletes the row.
+    na_action : {"drop", "raise"}, default "drop"
+        What to do with a row that lacks a value that the model needs.
+    seed : int, default 0
+        For folds and random subsets. The same call always gives the same answer.
+    n_jobs : int, default 1
+        Workers for cross-validation and resampling; -1 is every core. The answer is the same.
+    progress : bool or "auto", default "auto"
+        "auto" shows a bar once work passes about 2 s, in a terminal or notebook.
+
+    Returns
+    -------
+    Fit
+
+    Raises
+    ------
+    InputError
+        If the formula, the data or an option cannot be used.
+
+    Warns
+    -----
+    RobfitWarning
+        If the solver does not converge, the classes are separated, half of a continuous response
+        is tied, or over a quarter of the rows are incomplete.
+
+    See Also
+    --------
+    fit_matrix : The same for arrays.
+    path : The solutions at many lambdas, with none chosen.
+
+    Examples
+    --------
+    >>> import robfit
+    >>> stars = robfit.datasets.load("starsCYG")
+    >>> m = robfit.fit("log.light ~ log.Te", stars, penalty="none")
+    >>> m.coef.round(2).to_dict()
+    {'(Intercept)': -4.97, 'log.Te': 2.25}
+    >>> m.outliers().index.tolist()
+    [10, 19, 29, 33]
+    """
+    return Fit._of(Call(formula, data, options), caller())
 
 
 def fit_matrix(X: Any, y: Any, **options: Any) -> Fit:
-    parsed = Options.parse(options, Rule, _MATRIX_OPTIONS)
-    return _fit(from_matrix(X, y, **_only(options, _MATRIX_OPTIONS)), X, parsed)
+    """Fit as `fit` does, to a matrix of numbers.
+
+    Parameters
+    ----------
+    X : array or DataFrame of shape (rows, columns)
+        Without a column for the intercept. Unnamed columns are called x1, x2 and so on.
+    y : array of shape (rows,)
+        Or (rows, 2) for successes and failures.
+    offset : array, optional
+        Added to the linear predictor.
+    intercept : bool, default True
+    **options
+        Those of `fit`.
+
+    Returns
+    -------
+    Fit
+
+    Examples
+    --------
+    >>> import numpy as np, robfit
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.standard_normal((100, 500))
+    >>> y = 2 * X[:, 0] - X[:, 6] + rng.standard_normal(100)
+    >>> y[:10] += 30
+    >>> robfit.fit_matrix(X, y).support
+    ['x1', 'x7']
+    """
+    return Fit._of(Call(None, X, options, y, matrix=True), {})
 
 
 def path(formula: str, data: Any, **options: Any) -> Path:
-    grid = parse_grid(options.pop("lam", None))
-    parsed = Options.parse(options | {"lam": 0}, Rule, _FORMULA_OPTIONS)
-    design = from_formula(formula, data, context=_caller(), **_only(options, _FORMULA_OPTIONS))
-    return _path(design, parsed, grid)
+    """Trace the penalized solutions along a grid of lambdas, and choose none.
+
+    Parameters
+    ----------
+    formula, data
+        As for `fit`.
+    lam : float or array, optional
+        The grid. By default it falls from the lambda at which the first term enters.
+    **options
+        Those of `fit`, but for `relax`.
+
+    Returns
+    -------
+    Path
+
+    Examples
+    --------
+    >>> import robfit
+    >>> path = robfit.path("stack.loss ~ .", robfit.datasets.load("stackloss"), penalty="lasso")
+    >>> path.sizes[[0, -1]]
+    array([0, 3])
+    """
+    return _path(Call(formula, data, options), caller())
 
 
 def path_matrix(X: Any, y: Any, **options: Any) -> Path:
-    grid = parse_grid(options.pop("lam", None))
-    parsed = Options.parse(options | {"lam": 0}, Rule, _MATRIX_OPTIONS)
-    return _path(from_matrix(X, y, **_only(options, _MATRIX_OPTIONS)), parsed, grid)
+    """Trace a path as `path` does, for a matrix of numbers.
+
+    Parameters
+    ----------
+    X, y
+        As for `fit_matrix`.
+    **options
+        Those of `path` and of `fit_matrix`.
+
+    Returns
+    -------
+    Path
+
+    Examples
+    --------
+    >>> import numpy as np, robfit
+    >>> X = np.random.default_rng(0).standard_normal((50, 3))
+    >>> robfit.path_matrix(X, X[:, 0] + np.sin(np.arange(50)), lam=[0.5, 0.1]).coef.columns.tolist()
+    ['(Intercept)', 'x1', 'x2', 'x3']
+    """
+    return _path(Call(None, X, options, y, matrix=True), {})
+
+
+def _path(call: Call, context: Context) -> Path:
+    grid, relax = parse_grid(call.options.get("lam")), call.options.get("relax")
+    require(not relax, "relax", relax, "none here: a path holds the penalized solutions")
+    _, design, options = replace(call, options=call.options | {"lam": 0}).prepared(context)
+    with numerics():
+        record = trace_path(Data.of(design, options), options, grid)
+    for message in path_concerns(record):
+        warn(message)
+    return Path(design, record)

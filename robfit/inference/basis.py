@@ -1,0 +1,78 @@
+"""The selected columns, centred and scaled so that their cross-products are well conditioned."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from robfit.arrays import Floats, Ints
+from robfit.selection.estimate import Estimate
+
+_FARTHEST = 1e140  # in spreads: products of two cells stay finite
+_SINGULAR = 1e-14  # an eigenvalue this far below the largest is rounding error
+
+
+def selected_columns(estimate: Estimate) -> Ints:
+    """The intercept and the model's columns, even one whose coefficient happens to be 0."""
+    data = estimate.data
+    slopes = np.union1d(
+        data.whole_groups(estimate.coef.support), data.columns_of(data.factors == 0)
+    )
+    slopes = np.setdiff1d(slopes, estimate.aliased, assume_unique=True)
+    return np.append(np.zeros(int(data.intercept), dtype=int), slopes)
+
+
+def is_shrunk(estimate: Estimate) -> bool:
+    """Does a penalty or a bound act on the coefficients that the fit reports?"""
+    options = estimate.options
+    return options.l1_bound is not None or bool(estimate.coef.lam and not options.relax)
+
+
+@dataclass(frozen=True)
+class Basis:
+    numbers: Ints  # as in a Solution
+    centre: Floats
+    spread: Floats
+
+    @classmethod
+    def of(cls, estimate: Estimate, numbers: Ints) -> Self:
+        return cls(numbers, estimate.columns.centre[numbers], estimate.columns.spread[numbers])
+
+    @property
+    def slopes(self) -> Ints:
+        """The design's columns among them."""
+        return self.numbers[self.numbers > 0] - 1
+
+    def rows(self, x: Floats, columns: Ints | None = None) -> Floats:
+        """The rows of x in this basis. x holds these `columns` of the design, or else all."""
+        places = self.slopes if columns is None else np.searchsorted(columns, self.slopes)
+        first = len(self.numbers) - len(places)
+        z = np.empty((len(x), len(self.numbers)), order="F" if x.flags.f_contiguous else "C")
+        z[:, :first] = 1
+        chosen = x if len(places) == x.shape[1] else x[:, places]
+        np.subtract(chosen, self.centre[first:], out=z[:, first:])
+        z /= self.spread
+        return np.clip(z, -_FARTHEST, _FARTHEST, out=z)
+
+    def to_data(self, coefs: Floats) -> Floats:
+        """Coefficients in this basis, a set to a row, in the data's units."""
+        coefs = coefs / self.spread
+        if len(self.slopes) < len(self.numbers):
+            coefs[:, 0] -= coefs @ self.centre
+        return coefs
+
+
+def gram(z: Floats, weights: Floats) -> Floats:
+    """z' diag(weights) z."""
+    return (z.T * weights) @ z
+
+
+def inverted(matrix: Floats) -> tuple[Floats, Floats]:
+    """A symmetric matrix's inverse where it has one, and as rows the directions where not."""
+    size = np.sqrt(np.abs(np.diag(matrix)))
+    size[size == 0] = 1
+    values, vectors = np.linalg.eigh(np.nan_to_num(matrix / size / size[:, None]))
+    held = np.abs(values) > _SINGULAR * np.abs(values).max(initial=0)
+    vectors = vectors / size[:, None]
+    loose = vectors[:, ~held] / np.linalg.norm(vectors[:, ~held], axis=0)
+    return (vectors[:, held] / values[held]) @ vectors[:, held].T, loose.T

@@ -1,0 +1,148 @@
+"""The influence function (M + P2)^-1 (score x - P1), with P1 and P2 the penalty's derivatives."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, eigsh, splu
+
+from robfit.arrays import Floats
+from robfit.inference.basis import Basis, gram, inverted, selected_columns
+from robfit.objective.penalties import Lasso
+from robfit.selection.estimate import Estimate
+from robfit.selection.refit import SEPARATION_SD
+from robfit.solvers.shrinkage import Shrinkage
+from robfit.solvers.solution import Solution
+
+_MOST_DENSE = 500  # with more columns than this and than rows, M + P2 is never formed
+
+
+class Expansion:
+    """The objective to second order around `coef`, on the selected standardized columns.
+
+    Lambda, the scale, the standardization, the leverage weights' rule and the selection are fixed.
+    """
+
+    def __init__(self, estimate: Estimate, coef: Solution, penalized: bool) -> None:
+        self._estimate, data, total = estimate, estimate.data, estimate.datafit.total
+        self.basis = Basis.of(estimate, selected_columns(estimate))
+        self.z = self.basis.rows(data.x)
+        eta = estimate.eta if coef is estimate.coef else coef.predict(data.x) + data.sample.offset
+        self.score, self.curvature = estimate.datafit.derivatives(eta)
+        k = len(self.basis.numbers)
+        self._p1, self._p2 = np.zeros(k), sparse.csr_array((k, k))
+        self._wall: tuple[Floats, Floats] | None = None  # the bound's normal, and how it pushes
+        if estimate.separated:
+            self._add_weak_ridge(self.score @ self.z / total)
+        elif len(coef.support):
+            if penalized:
+                self._p1, self._p2 = self._derivatives(estimate.shrinkage, coef)
+            self._add_bound(coef, self.score @ self.z / total - self._p1)
+
+    @classmethod
+    def of(cls, estimate: Estimate) -> "Expansion":
+        """Around the coefficients that the fit reports."""
+        return cls(estimate, estimate.coef, not estimate.options.relax)
+
+    def _derivatives(self, shrinkage: Shrinkage, coef: Solution) -> tuple[Floats, sparse.csr_array]:
+        columns, numbers = self._estimate.columns, self.basis.numbers
+        members, gradient, hessian = shrinkage.derivatives(columns, columns.from_data(coef))
+        _, theirs, ours = np.intersect1d(members, numbers, return_indices=True)
+        shape = (len(numbers), len(members))
+        change = sparse.csr_array((1 / self.basis.spread[ours], (ours, theirs)), shape)
+        return change @ gradient, change @ hessian @ change.T
+
+    def _add_weak_ridge(self, pull: Floats) -> None:
+        weights, slopes = self._estimate.weights, self.z * (self.basis.numbers > 0)
+        ridge = 1 / (SEPARATION_SD**2 * self._estimate.datafit.total)
+        self._p1, self._p2 = pull, sparse.csr_array(ridge * gram(slopes, weights / weights.sum()))
+
+    def _add_bound(self, coef: Solution, pull: Floats) -> None:
+        """If the side constraint binds, its multiplier is what balances the remaining pull."""
+        bound, columns = self._estimate.shrinkage.bound, self._estimate.columns
+        if bound is None:
+            return
+        values = coef.at(self.basis.numbers) * bound.groups[columns.group_of[self.basis.numbers]]
+        if np.abs(values).sum() < bound.radius * (1 - 1e-7):
+            return
+        rates = np.sqrt(columns.group_sums(columns.spread**-2.0)) * bound.groups
+        norms = Shrinkage.of(Lasso(), rates, np.ones(len(rates)), np.zeros(len(rates)))
+        push, bend = self._derivatives(norms, replace(coef, lam=1.0))
+        multiplier = pull @ push / (push @ push)
+        self._p1, self._p2 = self._p1 + multiplier * push, self._p2 + multiplier * bend
+        self._wall = np.sign(values) / self.basis.spread, push
+
+    @property
+    def _wide(self) -> bool:
+        return self.z.shape[1] > max(len(self.z), _MOST_DENSE)
+
+    @cached_property
+    def _masses(self) -> Floats:
+        return self.curvature / self._estimate.datafit.total
+
+    @cached_property
+    def _hessian(self) -> Floats:
+        return gram(self.z, self._masses) + self._p2.toarray()
+
+    @cached_property
+    def _divide(self) -> Callable[[Floats], Floats]:
+        """Multiplies rows by (M + P2)^-1."""
+        if not self._wide:
+            inverse = inverted(self._hessian)[0]
+            return lambda rows: rows @ inverse
+        # Woodbury's identity. Columns without a ridge term borrow one and give it back as rows.
+        estimate = self._estimate
+        ridges = estimate.shrinkage.scales[estimate.columns.group_of[self.basis.numbers], -1]
+        lent = sparse.eye_array(len(ridges), format="csr")[np.flatnonzero(ridges == 0)]
+        solve = splu(sparse.csc_array(self._p2 + lent.T @ lent)).solve
+        u, masses = np.vstack([self.z, lent.toarray()]), np.r_[self._masses, -np.ones(lent.shape[0])]
+        v = solve(u.T)
+        back = np.linalg.solve(np.eye(len(u)) + masses[:, None] * (u @ v), masses[:, None] * v.T)
+        return lambda rows: solve(rows.T).T - rows @ v @ back
+
+    def moves(self, forces: Floats) -> Floats:
+        """How the coefficients give way to each row of forces, sliding along a binding bound."""
+        moves = self._divide(forces)
+        if self._wall is not None:
+            normal, yielding = self._wall[0], self._divide(self._wall[1][None])[0]
+            moves -= np.outer(moves @ normal, yielding / (yielding @ normal))
+        return moves
+
+    def influence(self, z: Floats, score: Floats, weights: Floats) -> Floats:
+        """In the basis, for points with these scores and prior weights."""
+        forces = z * score[:, None] - np.outer(weights, self._p1)
+        return self.moves(forces) * (len(self.z) / self._estimate.datafit.total)
+
+    def at_data(self) -> Floats:
+        return self.influence(self.z, self.score, self._estimate.data.sample.weights)
+
+    def held_out_eta(self) -> Floats:
+        """Each row's linear predictor had it been left out, by one Newton step."""
+        reach = np.einsum("ij,ij->i", self.moves(self.z), self.z) / self._estimate.datafit.total
+        step = self.score * reach / np.maximum(1 - self.curvature * reach, 1e-8)
+        return self._estimate.eta - np.nan_to_num(step)
+
+    def smallest_eigenvalue(self) -> float:
+        if not self._wide:
+            return float(np.linalg.eigvalsh(np.nan_to_num(self._hessian)).min(initial=np.inf))
+
+        def times(vector: Floats) -> Floats:
+            return (self._masses * (self.z @ vector)) @ self.z + self._p2 @ vector
+
+        start = np.cos(np.arange(self.z.shape[1]))
+        operator = LinearOperator(self._p2.shape, times, dtype=float)
+        return float(eigsh(operator, 1, which="SA", v0=start, ncv=100, tol=1e-6)[0][0])
+
+
+def diagnostics(estimate: Estimate) -> dict[str, float]:
+    reported = Expansion.of(estimate)
+    influence = reported.basis.to_data(reported.at_data())
+    relaxed = estimate.options.relax
+    penalized = Expansion(estimate, estimate.penalized, True) if relaxed else reported
+    return {
+        "kkt_residual": estimate.breach,
+        "smallest_eigenvalue": penalized.smallest_eigenvalue(),
+        "gross_error_sensitivity": float(np.linalg.norm(influence, axis=1).max()),
+    }

@@ -1,0 +1,60 @@
+"""Which rows are outliers, and of what kind."""
+
+from functools import cached_property, singledispatch
+
+import numpy as np
+
+from robfit.arrays import Bools, Floats, Ints
+from robfit.inference.basis import is_shrunk, selected_columns
+from robfit.objective.losses import Loss
+from robfit.objective.quantile import Quantile
+from robfit.objective.scales import OUTLIER_CUTOFF, reweighted_scale
+from robfit.objective.scatter import Distance
+from robfit.selection.estimate import Estimate
+
+KINDS = ("regular", "vertical", "good leverage", "bad leverage")
+
+
+@singledispatch
+def error_centre(loss: Loss, estimate: Estimate) -> float:
+    """Where a linear model's Pearson residuals are centred."""
+    return 0.0
+
+
+@error_centre.register(Quantile)
+def _quantile_centre(loss: Quantile, estimate: Estimate) -> float:
+    """A quantile other than the median leaves most residuals on one side."""
+    residuals = estimate.datafit.family.pearson_residuals(estimate.data.sample, estimate.eta)
+    return float(np.median(residuals))
+
+
+class Outliers:
+    def __init__(self, estimate: Estimate) -> None:
+        self._estimate, sample = estimate, estimate.data.sample
+        centre = error_centre(estimate.options.loss, estimate) / np.sqrt(sample.weights)
+        self.scores = estimate.datafit.family.normal_scores(sample, estimate.eta + centre)
+        if is_shrunk(estimate) and estimate.options.scale is None:
+            # Shrinking widens every residual, which makes none of them an outlier.
+            self.scores = self.scores / max(1.0, float(reweighted_scale(self.scores)))
+        self.flagged: Bools = ~(np.abs(self.scores) <= OUTLIER_CUTOFF)
+
+    @cached_property
+    def _distance(self) -> Distance:
+        columns = selected_columns(self._estimate)
+        return Distance.of(self._estimate.data.x, columns[columns > 0] - 1, ~self.flagged)
+
+    def placed(self, rows: Ints) -> tuple[Floats, Ints]:
+        """These rows' robust distances on the selected columns, and their places in KINDS."""
+        if not len(rows):
+            return np.zeros(0), rows
+        distances = self._distance(self._estimate.data.x, rows)
+        return distances, self.flagged[rows] + 2 * (distances > self._distance.cutoff)
+
+
+def r_squared(estimate: Estimate, rows: Bools) -> float:
+    """A linear model's share of explained variation among these rows."""
+    sample = estimate.data.sample.take(rows)
+    y, weights = sample.y - sample.offset, sample.weights
+    centred = y - (weights @ y / weights.sum() if estimate.data.intercept else 0)
+    unexplained = weights @ np.square(sample.y - estimate.eta[rows])
+    return float(1 - unexplained / (weights @ centred**2)) if np.ptp(y) else np.nan

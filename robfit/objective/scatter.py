@@ -1,0 +1,140 @@
+"""Robust distances of rows from the bulk of the predictors."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.special import chdtr, chdtri, fdtri
+
+from robfit.arrays import Bools, Floats, Ints
+from robfit.objective.scales import OUTLIER_CUTOFF
+
+MOST_ROWS = 2000  # larger data are described by a random subsample
+_NORMAL_MEDIAN = 0.6744897501960817
+_FARTHEST = 1e100
+_TAIL, _GROWTH_TAIL = 0.01, 0.005  # of normal rows beyond the cutoff, and left out of the scatter
+_ROWS_A_COLUMN = 3  # with fewer, correlations are not estimated
+_FEW_VALUES, _TIED_SHARE = 12, 0.25
+_RIDGE = 1e-4
+_MOST_STEPS = 8
+
+
+@dataclass(frozen=True)
+class Distance:
+    """The norm of robustly standardized columns, the continuous ones also decorrelated.
+
+    Dummies and other discrete columns stay out of the scatter matrix, since half of the rows
+    would make it singular and every rare level infinitely far.
+    """
+
+    columns: Ints
+    centre: Floats
+    spread: Floats
+    joint: Ints  # the places among `columns` of those in the scatter matrix
+    whitening: Floats
+    cutoff: float = np.inf
+
+    @classmethod
+    def of(cls, x: Floats, columns: Ints, trusted: Bools | None = None) -> Self:
+        """Without `trusted` rows, which are one start for the scatter, none is estimated."""
+        rows = np.arange(len(x))
+        if len(x) > (most := max(MOST_ROWS, 10 * len(columns) * (trusted is not None))):
+            rows = np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+        ordered = np.sort(x[np.ix_(rows, columns)].T, axis=1)
+        centre, spread, ties = _centre_and_spread(ordered)
+        values = 1 + np.count_nonzero(np.diff(ordered, axis=1), axis=1)
+        discrete = (ties > _TIED_SHARE) | (values <= min(_FEW_VALUES, len(rows) / 4))
+        freedom = max(1.0, float(np.where(discrete, 1 - ties, 1).sum()))
+        cutoff = float(np.sqrt(chdtri(freedom, _TAIL)))
+        distance = cls(columns, centre, spread, columns[:0], np.eye(0), cutoff)
+        joint = np.flatnonzero(~discrete)
+        if trusted is not None and 0 < _ROWS_A_COLUMN * len(joint) <= len(rows):
+            middle, whitening = _scatter(distance._standardized(x, rows)[:, joint], trusted[rows])
+            centre[joint] += middle * spread[joint]
+            return replace(distance, centre=centre, joint=joint, whitening=whitening)
+        # Correlations spread the norms more widely than a chi-square's.
+        return replace(distance, cutoff=max(cutoff, upper_fence(distance(x, rows))))
+
+    def _standardized(self, x: Floats, rows: Ints) -> Floats:
+        z = (x[np.ix_(rows, self.columns)] - self.centre) / self.spread
+        return np.clip(z, -_FARTHEST, _FARTHEST, out=z)
+
+    def __call__(self, x: Floats, rows: Ints | None = None) -> Floats:
+        """For the rows of a matrix with all the design's columns."""
+        rows = np.arange(len(x)) if rows is None else rows
+        squares = []
+        for block in np.array_split(rows, len(rows) // MOST_ROWS + 1):
+            z = self._standardized(x, block)
+            z[:, self.joint] = z[:, self.joint] @ self.whitening
+            squares.append(np.einsum("ij,ij->i", z, z))
+        return np.sqrt(np.concatenate(squares))
+
+
+def upper_fence(norms: Floats) -> float:
+    """The norm beyond which a row is an outlier, found on the scale where norms are near normal."""
+    powers = norms ** (2 / 3)
+    middle = np.median(powers)
+    spread = np.median(np.abs(powers - middle)) / _NORMAL_MEDIAN
+    return float((middle + OUTLIER_CUTOFF * spread) ** 1.5)
+
+
+def _centre_and_spread(ordered: Floats) -> tuple[Floats, Floats, Floats]:
+    """Each sorted row's median, its MAD among the values off the median, and the share on it."""
+    n, every = ordered.shape[1], np.arange(len(ordered))
+    centre = ordered[:, (n - 1) // 2] / 2 + ordered[:, n // 2] / 2
+    deviations = np.sort(np.abs(ordered - centre[:, None]), axis=1)
+    ties = np.count_nonzero(deviations == 0, axis=1)
+    spread = deviations[every, np.minimum((n + ties) // 2, n - 1)] / _NORMAL_MEDIAN
+    return centre, np.where(spread > 0, spread, np.inf), ties / n
+
+
+def _scatter(z: Floats, trusted: Bools) -> tuple[Floats, Floats]:
+    """A centre and a whitening matrix: the tightest half of the rows, regrown to all that fit it.
+
+    The half is sought as for the minimum covariance determinant, from two starts.
+    """
+    (n, k), norms = z.shape, np.einsum("ij,ij->i", z, z)
+    half = (n + k + 1) // 2
+    starts = [np.argsort(norms)[:half]]
+    if half <= trusted.sum() < n:
+        starts.append(np.flatnonzero(trusted))
+    ellipsoid = min((_concentrated(z, rows, half) for rows in starts), key=lambda each: each.volume)
+    for _ in range(_MOST_STEPS):
+        size = ellipsoid.size
+        limit = k * (size + 1) / (size - k) * fdtri(k, size - k, 1 - _GROWTH_TAIL)
+        rows = np.flatnonzero(ellipsoid.squares <= limit * _shortfall(k, size / n))
+        if len(rows) == size or len(rows) < half:
+            break
+        ellipsoid = _Ellipsoid(z, rows)
+    return ellipsoid.centre, ellipsoid.whitening / np.sqrt(_shortfall(k, 1 - _GROWTH_TAIL))
+
+
+def _shortfall(k: int, share: float) -> float:
+    """The variance of a k-variate normal over that of its innermost share."""
+    return share / chdtr(k + 2, chdtri(k, 1 - share))
+
+
+def _concentrated(z: Floats, rows: Ints, half: int) -> "_Ellipsoid":
+    ellipsoid = _Ellipsoid(z, rows)
+    for step in range(_MOST_STEPS):
+        before, ellipsoid = ellipsoid, _Ellipsoid(z, np.argsort(ellipsoid.squares)[:half])
+        if step and ellipsoid.volume > before.volume - 0.01 * z.shape[1]:
+            break
+    return ellipsoid
+
+
+class _Ellipsoid:
+    """The mean and covariance of some rows, and every row's squared distance under them."""
+
+    def __init__(self, z: Floats, rows: Ints) -> None:
+        self.size, self.centre = len(rows), z[rows].mean(axis=0)
+        centred = z - self.centre
+        inside = centred[rows]
+        covariance = inside.T @ inside / (self.size - 1)
+        covariance += np.diag(_RIDGE * np.maximum(np.diag(covariance), 1))
+        factor = lapack.dpotrf(covariance)[0]
+        self.volume = float(np.log(np.diag(factor)).sum())  # its logarithm
+        self.whitening = lapack.dtrtri(factor)[0]
+        whitened = centred @ self.whitening
+        self.squares = np.einsum("ij,ij->i", whitened, whitened)

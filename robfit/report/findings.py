@@ -1,0 +1,102 @@
+"""The lines at the foot of a summary: the scale, the rows and the outliers."""
+
+import numpy as np
+
+from robfit.arrays import Bools, Ints
+from robfit.design import Design
+from robfit.design.coding import Coding
+from robfit.design.encoder import FormulaEncoder
+from robfit.design.values import label
+from robfit.inference.basis import selected_columns
+from robfit.inference.outliers import KINDS, Outliers, r_squared
+from robfit.report.concerns import concerns
+from robfit.report.wording import counted, some
+from robfit.selection.estimate import Estimate
+
+
+def findings(design: Design, estimate: Estimate) -> list[str]:
+    outliers = Outliers(estimate)
+    lines = [
+        _goodness(design, estimate, outliers.flagged),
+        _outliers(design, outliers),
+        _flagged_levels(design, outliers.flagged),
+        _leverage(estimate),
+        _aliased(design, estimate),
+        *design.notes,
+        *concerns(design, estimate),
+    ]
+    return [line for line in lines if line]
+
+
+def _goodness(design: Design, estimate: Estimate, flagged: Bools) -> str:
+    family, robust = estimate.datafit.family, estimate.options.loss.robust
+    rows = counted(len(flagged), "row") + _dropped(design)
+    if family.linear:
+        share = r_squared(estimate, ~flagged if robust else np.ones(len(flagged), dtype=bool))
+        name = "Robust R-squared" if robust else "R-squared"
+        explained = f"   {name}: {round(share, 2) + 0:.2f}" if np.isfinite(share) else ""
+        return f"Residual scale: {family.scale:.4g} on {rows}{explained}"
+    deviance = 2 * estimate.datafit.losses(estimate.eta).sum()
+    name = "Robust quasi-deviance" if robust else "Deviance"
+    fitted = counted(len(selected_columns(estimate)), "coefficient")
+    dispersion = f"   Dispersion: {family.scale**2:.4g}" if family.has_scale else ""
+    return f"{name}: {deviance:.5g} with {fitted} on {rows}{dispersion}"
+
+
+def _dropped(design: Design) -> str:
+    if not design.n_incomplete:
+        return ""
+    blamed = sorted(design.missing, key=design.missing.__getitem__, reverse=True)
+    return f" ({design.n_incomplete:,} dropped: {some(blamed, 4)} missing)"
+
+
+def _outliers(design: Design, outliers: Outliers) -> str:
+    rows = np.flatnonzero(outliers.flagged)
+    if not len(rows):
+        return "No outliers"
+    kinds = outliers.placed(rows)[1]
+    groups = ((KINDS[kind], rows[kinds == kind]) for kind in np.unique(kinds)[::-1])
+    parts = (f"{len(own):,} {kind} ({some(design.index[own[:11]], 10)})" for kind, own in groups)
+    return f"{counted(len(rows), 'outlier')}: {', '.join(parts)}"
+
+
+def _flagged_levels(design: Design, flagged: Bools) -> str:
+    encoder, found = design.encoder, []
+    if not (isinstance(encoder, FormulaEncoder) and flagged.any()):
+        return ""
+    for term, (coding, *others) in encoder.codings.items():
+        if not others and len(levels := encoder.levels.get(coding.variable, ())) > 1:
+            codes = _level_codes(design, term, coding)
+            rows, bad = np.bincount(codes), np.bincount(codes, flagged)
+            found += [
+                f"{design.term_names[term]} = {label(levels[code])} "
+                f"({bad[code]:.0f} of {counted(rows[code], 'row')})"
+                for code in np.flatnonzero(2 * bad > rows)
+            ]
+    advice = "Such a level may be a real group that the model does not fit."
+    return f"Mostly flagged: {some(found)}. {advice}" if found else ""
+
+
+def _level_codes(design: Design, term: int, coding: Coding) -> Ints:
+    """Each row's level of a factor, read back from its columns."""
+    first, count = np.searchsorted(design.term_of, term), len(coding.names)
+    if coding.contrasts is None:
+        return (design.x[:, first : first + count] @ (coding.first + np.arange(count))).astype(int)
+    linear = coding.contrasts[0]
+    return np.searchsorted((linear[1:] + linear[:-1]) / 2, design.x[:, first])
+
+
+def _leverage(estimate: Estimate) -> str:
+    if estimate.options.leverage is None:
+        return ""
+    light = int(np.sum(estimate.datafit.sample.leverage < 0.5))
+    return f"Leverage weight below 0.5 in {counted(light, 'row')}"
+
+
+def _aliased(design: Design, estimate: Estimate) -> str:
+    if not len(aliased := estimate.aliased):
+        return ""
+    return (
+        f"{counted(len(aliased), 'column')} held at 0 as constant or aliased with others: "
+        + some(design.names[aliased[:7] - 1])
+    )

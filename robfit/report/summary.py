@@ -1,0 +1,180 @@
+"""A summary as text, HTML, Markdown or LaTeX."""
+
+import html
+import re
+import textwrap
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from tabulate import tabulate
+
+from robfit.arrays import Floats, Ints
+from robfit.report import wording
+
+_WIDTH = 100
+_LONGEST_NAME = 48
+_ESTIMATES = ("std_error", "estimate", "refit", "debiased", "lower", "upper")
+_HEADINGS = {
+    "estimate": "Estimate",
+    "refit": "Refit",
+    "debiased": "Debiased",
+    "std_error": "Std. Error",
+    "z": "z value",
+    "p_value": "Pr(>|z|)",
+    "p_adjusted": "Adjusted",
+}
+_LATEX = str.maketrans(
+    {sign: "\\" + sign for sign in "&%$#_{}"}
+    | {sign: "{" + sign + "}" for sign in "[]*"}
+    | {"`": "{\\textasciigrave}", "\\": "{\\textbackslash}", "|": "{\\textbar}"}
+    | {"~": "{\\textasciitilde}", "^": "{\\textasciicircum}"}
+    | {"<": "{\\textless}", ">": "{\\textgreater}"}
+)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Summary:
+    """What `Fit.summary` returns. It prints as text, and shows as HTML in a notebook.
+
+    Attributes
+    ----------
+    table : DataFrame
+        A row for each coefficient, with the columns `estimate`, `std_error`, `z`, `p_value`,
+        `lower` and `upper`. If the tests are not centred on `estimate`, the column `refit` or
+        `debiased` has their centre.
+
+    Examples
+    --------
+    >>> import robfit
+    >>> summary = robfit.fit("stack.loss ~ .", robfit.datasets.load("stackloss")).summary()
+    >>> summary.table.columns.tolist()
+    ['estimate', 'std_error', 'z', 'p_value', 'lower', 'upper']
+    """
+
+    heading: list[str]  # the title, then the settings
+    names: pd.Index
+    columns: dict[str, Floats]
+    level: float
+    shown: Ints  # the rows to print
+    remarks: list[str]  # on the table
+    findings: list[str]  # on the fit and the data
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return pd.DataFrame(self.columns, self.names)
+
+    def _cells(self) -> dict[str, list[str]]:
+        """The printed columns by heading, without those that have no value."""
+        columns = {name: values[self.shown] for name, values in self.columns.items()}
+        alike = [name for name in _ESTIMATES if name in columns]
+        cells = dict(zip(alike, wording.estimates([columns[name] for name in alike]), strict=True))
+        for name in columns.keys() - cells:
+            write = wording.statistic if name == "z" else wording.p_value
+            cells[name] = [write(value) for value in columns[name]]
+        tail = 50 * (1 - self.level)
+        headings = _HEADINGS | {"lower": f"{tail:.6g} %", "upper": f"{100 - tail:.6g} %"}
+        return {headings[name]: cells[name] for name in columns if any(cells[name])}
+
+    def _tabulated(self, style: str, escape: Callable[[str], str]) -> str:
+        if not len(self.shown):
+            return ""
+        cells = self._cells()
+        names = [escape(_printable(name)) for name in self.names[self.shown]]
+        body = ([escape(cell) if "<" in cell else cell for cell in each] for each in cells.values())
+        return tabulate(
+            list(zip(names, *body, strict=True)),
+            ["", *map(escape, cells)],
+            style,
+            disable_numparse=True,
+            colalign=["left", *["right"] * len(cells)],
+        )
+
+    def _paragraphs(self, escape: Callable[[str], str]) -> list[list[str]]:
+        parts = (self.heading, self.remarks, self.findings)
+        return [[escape(_printable(line)) for line in lines] for lines in parts]
+
+    def __str__(self) -> str:
+        heading, remarks, findings = self._paragraphs(_wrapped)
+        table = self._tabulated("plain", _shortened)
+        blocks = (heading, [table, *remarks], findings)
+        return "\n\n".join(filter(None, ("\n".join(filter(None, block)) for block in blocks)))
+
+    __repr__ = __str__
+
+    def to_html(self) -> str:
+        """The summary as an HTML fragment.
+
+        Examples
+        --------
+        >>> import robfit
+        >>> m = robfit.fit("stack.loss ~ .", robfit.datasets.load("stackloss"))
+        >>> "<table>" in m.summary().to_html()
+        True
+        """
+        heading, *rest = (f"<p>{'<br>'.join(lines)}</p>" for lines in self._paragraphs(html.escape))
+        body = "\n".join([heading, self._tabulated("unsafehtml", html.escape), *rest])
+        # The classes keep MathJax from reading dollar signs in names as formulas.
+        return f'<div class="tex2jax_ignore mathjax_ignore">\n{body}\n</div>'
+
+    _repr_html_ = to_html
+
+    def to_markdown(self) -> str:
+        """The summary as Markdown, with a pipe table.
+
+        Examples
+        --------
+        >>> import robfit
+        >>> m = robfit.fit("stack.loss ~ .", robfit.datasets.load("stackloss"))
+        >>> "| Air.Flow " in m.summary().to_markdown()
+        True
+        """
+        heading, *rest = ("  \n".join(lines) for lines in self._paragraphs(_markdown))
+        return "\n\n".join(filter(None, [heading, self._tabulated("pipe", _markdown), *rest]))
+
+    def to_latex(self) -> str:
+        """The summary as LaTeX that needs no package.
+
+        Examples
+        --------
+        >>> import robfit
+        >>> m = robfit.fit("stack.loss ~ .", robfit.datasets.load("stackloss"))
+        >>> "begin{tabular}" in m.summary().to_latex()
+        True
+        """
+        heading, *rest = ("\\\\\n".join(lines) for lines in self._paragraphs(_latex))
+        blocks = filter(None, [heading, self._tabulated("latex_raw", _latex), *rest])
+        return "\n\n".join(f"\\noindent {block}" for block in blocks)
+
+
+def _printable(text: str) -> str:
+    """Line breaks and terminal codes in a user's names are shown, not obeyed."""
+    if text.isprintable():
+        return text
+    return "".join(sign if sign.isprintable() else repr(sign)[1:-1] for sign in text)
+
+
+def _shortened(name: str) -> str:
+    half = _LONGEST_NAME // 2
+    return name if len(name) <= _LONGEST_NAME else f"{name[: half - 3]}...{name[-half:]}"
+
+
+def _wrapped(line: str) -> str:
+    if len(line) <= _WIDTH:
+        return line
+    return "\n".join(textwrap.wrap(line, _WIDTH, subsequent_indent="  ", break_on_hyphens=False))
+
+
+def _markdown(text: str) -> str:
+    text = re.sub(r"[\\`*_\[\]|~$#^@]", r"\\\g<0>", text)
+    return html.escape(text, quote=False)
+
+
+def _latex(text: str) -> str:
+    return text.translate(_LATEX)
+
+
+def strongest(sizes: Floats, most: int | None) -> Ints:
+    """The places of the largest sizes, in their own order."""
+    return np.sort(np.argsort(-np.nan_to_num(sizes), kind="stable")[:most])

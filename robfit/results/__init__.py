@@ -1,0 +1,7 @@
+"""Fit and Path, the objects that users hold. They label results and delegate the work."""
+
+from robfit.results.call import Call, caller
+from robfit.results.fit import Fit
+from robfit.results.path import Path
+
+__all__ = ["Call", "Fit", "Path", "caller"]

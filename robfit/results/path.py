@@ -1,0 +1,130 @@
+"""The solutions along a grid of lambdas."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robfit.arrays import Bools, Floats, Ints
+from robfit.design import Design
+from robfit.parallel import numerics
+from robfit.results.rows import checked_type, linear_predictor, on_scale, rows_of
+from robfit.results.saved import Result
+from robfit.selection.estimate import PathRecord
+from robfit.solvers.solution import Solution
+
+
+class Path(Result):
+    """The penalized solutions at falling lambdas. `robfit.path` and `Fit.path` give one.
+
+    Attributes
+    ----------
+    lams : ndarray
+    coef : DataFrame
+        A row for each lambda and a column for each coefficient, in the data's units.
+    sizes : ndarray
+        The number of non-zero coefficients at each lambda, without the intercept.
+    converged : ndarray of bool
+    criterion, criterion_se : ndarray or None
+        What chose lambda, and for cross-validation its standard error. A model too large to be
+        scored has an infinite criterion.
+    chosen : int or None
+        The position of the chosen lambda.
+    scale : float
+        The residual scale, which is the same all along the path.
+
+    Examples
+    --------
+    >>> import robfit
+    >>> stackloss = robfit.datasets.load("stackloss")
+    >>> path = robfit.path("stack.loss ~ .", stackloss, loss="huber", lam=[100, 0.001])
+    >>> path.sizes
+    array([0, 3])
+    >>> path.coef.shape
+    (2, 4)
+    """
+
+    def __init__(self, design: Design, record: PathRecord) -> None:
+        self._design, self._record = design, record
+
+    @cached_property
+    def _coefs(self) -> list[Solution]:
+        with numerics():
+            return list(self._record.coefs)
+
+    @property
+    def lams(self) -> Floats:
+        return np.array([solution.lam for solution in self._record.trace.solutions])
+
+    @property
+    def coef(self) -> pd.DataFrame:
+        values = np.array([coef.dense(len(self._names)) for coef in self._coefs])
+        lams = pd.Index(self.lams, name="lam")
+        return pd.DataFrame(values[:, self._first :], lams, self._names[self._first :], copy=False)
+
+    @property
+    def sizes(self) -> Ints:
+        return np.array([len(coef.support) for coef in self._coefs])
+
+    @property
+    def converged(self) -> Bools:
+        return np.array([solution.converged for solution in self._record.trace.solutions])
+
+    @property
+    def criterion(self) -> Floats | None:
+        return _copied(self._record.trace.criterion)
+
+    @property
+    def criterion_se(self) -> Floats | None:
+        return _copied(self._record.trace.criterion_se)
+
+    @property
+    def chosen(self) -> int | None:
+        return self._record.trace.chosen
+
+    @property
+    def scale(self) -> float:
+        return float(self._record.family.scale)
+
+    @numerics()
+    def predict(
+        self, newdata: Any = None, type: str = "response", *, offset: Any = None
+    ) -> pd.DataFrame:
+        """Predict from the penalized solution at every lambda.
+
+        Parameters
+        ----------
+        newdata, type, offset
+            As for `Fit.predict`.
+
+        Returns
+        -------
+        DataFrame
+            A row for each input row and a column for each lambda.
+
+        Examples
+        --------
+        >>> import robfit
+        >>> stackloss = robfit.datasets.load("stackloss")
+        >>> robfit.path("stack.loss ~ .", stackloss, lam=[1, 0.1]).predict(stackloss[:3]).shape
+        (3, 2)
+        """
+        design, family = self._design, self._record.family
+        kind = checked_type(type, family)
+        columns = np.unique(np.concatenate([coef.support for coef in self._coefs])) - 1
+        rows = rows_of(design, newdata, columns, offset)
+        etas = (linear_predictor(coef, rows, columns) for coef in self._coefs)
+        values = {place: on_scale(kind, design, family, eta) for place, eta in enumerate(etas)}
+        return pd.DataFrame(values, rows.index).set_axis(pd.Index(self.lams, name="lam"), axis=1)
+
+    def __repr__(self) -> str:
+        lams, sizes = self.lams, self.sizes
+        return (
+            f"<robfit.Path: {len(lams)} lambdas from {lams[0]:.4g} to {lams[-1]:.4g}, "
+            f"{sizes.min():,} to {sizes.max():,} of {len(self._design.names):,} columns>"
+        )
+
+
+def _copied(values: Floats | None) -> Floats | None:
+    return None if values is None else np.array(values)

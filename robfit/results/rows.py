@@ -1,0 +1,104 @@
+"""The rows at which a result is evaluated: those of the fit, or new ones."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robfit.arrays import Floats, Ints
+from robfit.design import Design, NewRows
+from robfit.design.rows import named_or_given, one_number_a_row
+from robfit.design.table import Table, is_frame, one_a_row, require_aligned
+from robfit.errors import InputError, one_of, require
+from robfit.objective.datafit import Sample
+from robfit.objective.families import Family, Response
+from robfit.objective.glm import Binomial
+from robfit.solvers.solution import Solution
+
+
+def rows_of(
+    design: Design, newdata: Any, columns: Ints, offset: Any = None, response: bool = False
+) -> NewRows:
+    """Some columns of the design, at new data or else at the rows of the fit."""
+    if newdata is None:
+        require(offset is None, "offset", "...", "newdata too; the fit's rows have their own")
+        return NewRows(design.x[:, columns], design.offset, design.index, design.y)
+    rows = design.encoder.encode(newdata, columns, response)
+    if design.formula is not None:
+        require(offset is None, "offset", "...", "the variables of offset() in newdata instead")
+    elif offset is not None:
+        return replace(rows, offset=_per_row(offset, newdata, rows.index, "offset"))
+    elif design.offset.any():
+        raise InputError("The fit has an offset, so new rows need one too: give offset=.")
+    return rows
+
+
+def prior_weights(design: Design, newdata: Any, rows: NewRows, given: Any, fitted: Any) -> Floats:
+    """Those given; else the fit's own, or its column of weights in the new data.
+
+    `fitted` is the `weights` option of the fit.
+    """
+    if given is None and fitted is None:
+        return np.ones(len(rows.index))
+    if given is None and newdata is None:
+        return design.weights
+    if given is None and not (isinstance(fitted, str) and _has_column(newdata, fitted)):
+        raise InputError("The fit has prior weights, so new rows need them too: give weights=.")
+    weights = _per_row(fitted if given is None else given, newdata, rows.index, "weights")
+    if np.any(weights <= 0):
+        row = rows.index[int(np.argmax(weights <= 0))]
+        raise InputError(f"weights must be positive here, but that of row {row} is not.")
+    return weights
+
+
+def _has_column(data: Any, name: str) -> bool:
+    return is_frame(data) and Table(data, "newdata").position(name) is not None
+
+
+def _per_row(given: Any, newdata: Any, index: pd.Index, argument: str) -> Floats:
+    """An argument that is one number, a column's name, or a number for each row."""
+    if isinstance(given, str):
+        require(is_frame(newdata), argument, given, "numbers, or a frame as newdata")
+        value = named_or_given(Table(newdata, "newdata"), given, argument)[0]
+    else:
+        require_aligned(given, index if isinstance(newdata, pd.DataFrame) else None, argument)
+        given = np.full(len(index), given) if np.isscalar(given) else given
+        value = one_a_row(given, len(index), argument)
+    values = one_number_a_row(value, argument)
+    require(not np.isinf(values).any(), argument, np.inf, "finite numbers")
+    return values
+
+
+def linear_predictor(coef: Solution, rows: NewRows, columns: Ints) -> Floats:
+    """At rows that hold these sorted columns of the design; NaN where one that it uses is."""
+    used = np.isin(columns + 1, coef.support)
+    x = rows.x if used.all() else rows.x[:, used]
+    return x @ coef.at(columns[used] + 1) + coef.values[coef.columns == 0].sum() + rows.offset
+
+
+def checked_type(given: Any, family: Family) -> str:
+    kind = one_of("type", given, ("response", "link", "class"))
+    wanted = f'"response" or "link"; the {family.label} family has no classes'
+    require(kind != "class" or isinstance(family, Binomial), "type", given, wanted)
+    return kind
+
+
+def on_scale(kind: str, design: Design, family: Family, eta: Floats) -> Any:
+    """Linear predictors as they are, as means, or as the response's own labels."""
+    if kind == "link":
+        return eta
+    mean = np.where(np.isnan(eta), np.nan, family.mean(np.nan_to_num(eta)))
+    if kind == "response":
+        return mean
+    labels = pd.Series(design.y_levels or (0, 1))
+    return labels.reindex(np.where(np.isnan(eta), -1, mean > 0.5)).array
+
+
+def checked_sample(design: Design, family: Family, rows: NewRows, weights: Floats) -> Sample:
+    """Complete new rows as a Sample. They are checked beside the fit's, which hold every class."""
+    assert rows.y is not None
+    labels = np.append(np.asarray(rows.index, dtype=object), np.asarray(design.index, dtype=object))
+    values, both = np.concatenate([rows.y, design.y]), np.append(weights, design.weights)
+    y, both = family.checked(Response(values, both, design.response, design.y_levels, labels))
+    return Sample.plain(y[: len(weights)], both[: len(weights)], rows.offset)
