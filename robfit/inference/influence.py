@@ -32,7 +32,8 @@ class Expansion:
         eta = estimate.eta if coef is estimate.coef else coef.predict(data.x) + data.sample.offset
         self.score, self.curvature = estimate.datafit.derivatives(eta)
         k = len(self.basis.numbers)
-        self._p1, self._p2 = np.zeros(k), sparse.csr_array((k, k))
+        self._p1: Floats = np.zeros(k)
+        self._p2 = sparse.csr_array((k, k))
         self._wall: tuple[Floats, Floats] | None = None  # the bound's normal, and how it pushes
         if estimate.separated:
             self._add_weak_ridge(self.score @ self.z / total)
@@ -97,7 +98,10 @@ class Expansion:
         ridges = estimate.shrinkage.scales[estimate.columns.group_of[self.basis.numbers], -1]
         lent = sparse.eye_array(len(ridges), format="csr")[np.flatnonzero(ridges == 0)]
         solve = splu(sparse.csc_array(self._p2 + lent.T @ lent)).solve
-        u, masses = np.vstack([self.z, lent.toarray()]), np.r_[self._masses, -np.ones(lent.shape[0])]
+        u, masses = (
+            np.vstack([self.z, lent.toarray()]),
+            np.r_[self._masses, -np.ones(lent.shape[0])],
+        )
         v = solve(u.T)
         back = np.linalg.solve(np.eye(len(u)) + masses[:, None] * (u @ v), masses[:, None] * v.T)
         return lambda rows: solve(rows.T).T - rows @ v @ back

@@ -56,7 +56,7 @@ def _unshrunk(estimate: Estimate, x: Floats, columns: Ints) -> tuple[Family, Flo
 def _shrunk(estimate: Estimate, x: Floats, columns: Ints) -> tuple[Family, Floats, int]:
     """Leave-one-out residuals hold the noise, the bias of shrinking, and a usual row's variance."""
     expansion = Expansion.of(estimate)
-    root = np.linalg.qr(expansion.at_data() / len(estimate.eta), mode="r").T
+    root = np.transpose(np.linalg.qr(expansion.at_data() / len(estimate.eta), mode="r"))
     variance = np.square(expansion.basis.rows(x, columns) @ root).sum(axis=1)
     if not estimate.datafit.family.linear:
         return estimate.datafit.family, variance, 0

@@ -61,7 +61,9 @@ class Leverage(Choice, ABC):
 
 
 def _checked(given: Any) -> Floats:
-    wanted = "B must be a finite number, diagonal or matrix, with a column for each of the design's."
+    wanted = (
+        "B must be a finite number, diagonal or matrix, with a column for each of the design's."
+    )
     try:
         matrix = np.array(given, dtype=float)
     except (TypeError, ValueError):
@@ -83,7 +85,9 @@ class _Norm:
                 f"B has {self.matrix.shape[-1]} columns, but the design has {x.shape[1]} besides "
                 "the intercept. Give one for each coefficient, in their order."
             )
-        return np.linalg.norm(x @ self.matrix.T if self.matrix.ndim > 1 else x * self.matrix, axis=1)
+        return np.linalg.norm(
+            x @ self.matrix.T if self.matrix.ndim > 1 else x * self.matrix, axis=1
+        )
 
 
 @dataclass(frozen=True)

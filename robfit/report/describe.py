@@ -84,7 +84,9 @@ def _wald_remarks(estimate: Estimate, wald: Wald, errors: Floats) -> list[str]:
     if options.penalty.penalizes and not len(estimate.coef.support):
         remarks.append("No term is selected.")
     elif is_shrunk(estimate):
-        remarks.append(f"Estimates are shrunk; tests and intervals are for the unpenalized {refit}.")
+        remarks.append(
+            f"Estimates are shrunk; tests and intervals are for the unpenalized {refit}."
+        )
         remarks += ["They take the selection as given."] * options.penalty.selects
     elif options.penalty.penalizes and estimate.coef.lam:
         given = "intervals take that selection as given"

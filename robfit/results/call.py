@@ -51,7 +51,9 @@ class Call:
             context = ChainMap(self.variables, context)  # type: ignore[arg-type]
             design = from_formula(text, self.data, context=context, **own)  # type: ignore[arg-type]
             words = set(re.findall(r"\w+", design.formula or ""))
-            call = replace(self, variables={word: context[word] for word in words if word in context})
+            call = replace(
+                self, variables={word: context[word] for word in words if word in context}
+            )
         return call, design, replace(options, lam=options.lam.for_design(design, self.data))
 
     def updated(self, formula: str | None, data: Any, changes: dict[str, Any]) -> Self:

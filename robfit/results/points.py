@@ -23,7 +23,7 @@ def influence_at(
     prior = model._prior(newdata, given, weights)
     assert given.y is not None
     known = ~np.isnan(np.column_stack([given.x, given.y, given.offset, prior])).any(axis=1)
-    values = np.full((len(known), len(expansion.basis.numbers)), np.nan)
+    values = np.full((len(prior), len(expansion.basis.numbers)), np.nan)
     if known.any():
         rows = NewRows(given.x[known], given.offset[known], given.index[known], given.y[known])
         sample = checked_sample(design, estimate.datafit.family, rows, prior[known])
