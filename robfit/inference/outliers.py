@@ -21,11 +21,13 @@ def error_centre(loss: Loss, estimate: Estimate) -> float:
     return 0.0
 
 
-@error_centre.register(Quantile)
-def _quantile_centre(loss: Quantile, estimate: Estimate) -> float:
+def _quantile_centre(loss: Loss, estimate: Estimate) -> float:
     """A quantile other than the median leaves most residuals on one side."""
     residuals = estimate.datafit.family.pearson_residuals(estimate.data.sample, estimate.eta)
     return float(np.median(residuals))
+
+
+error_centre.register(Quantile, _quantile_centre)
 
 
 class Outliers:
