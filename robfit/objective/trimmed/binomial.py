@@ -7,7 +7,7 @@ from math import ceil
 from typing import Self
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import expit, ndtr
 
 from robfit.arrays import Bools, Floats
 from robfit.errors import InputError
@@ -22,29 +22,31 @@ from robfit.objective.trimmed.loss import Trimmed
 FALSE_FLAGS = 0.1  # the share of the flagged rows that the model may itself account for
 SOFTENING = 0.01  # of one trial, moved to the other class
 _BEND = 0.5  # the deviance at which the Bianco-Yohai loss starts to level off
-_MOST_STEPS = 30
+_MOST_STEPS, _SMALL_GAIN = 30, 1e-3
 
 
-def _depth(chance: Floats) -> Floats:
-    return np.sqrt(np.maximum(-np.log(np.maximum(chance, 1e-300)), _BEND))
+def _depth(odds: Floats) -> Floats:
+    """The root of half the deviance of a label with these log odds, but no less than the bend's."""
+    return np.sqrt(np.maximum(np.logaddexp(0, -odds), _BEND))
 
 
-def bianco_yohai(chance: Floats) -> Floats:
-    """The loss of a label that the fit gave this chance: bounded, and Fisher consistent."""
+def bianco_yohai(odds: Floats) -> Floats:
+    """The loss of a label that the fit gave these log odds: bounded, and Fisher consistent."""
 
-    def correction(t: Floats) -> Floats:
-        z = _depth(t)
-        return t * np.exp(-z) - np.exp(0.25) * np.sqrt(np.pi) * ndtr(-np.sqrt(2) * (z + 0.5))
+    def correction(odds: Floats) -> Floats:
+        z = _depth(odds)
+        tail = np.exp(0.25) * np.sqrt(np.pi) * ndtr(-np.sqrt(2) * (z + 0.5))
+        return expit(odds) * np.exp(-z) - tail
 
-    z, root = _depth(chance), np.sqrt(_BEND)
-    straight = -np.log(np.maximum(chance, np.exp(-_BEND))) * np.exp(-root)
+    z, root = _depth(odds), np.sqrt(_BEND)
+    straight = np.minimum(np.logaddexp(0, -odds), _BEND) * np.exp(-root)
     curved = 2 * (np.exp(-root) * (1 + root) - np.exp(-z) * (1 + z))
-    return straight + curved + correction(chance) + correction(1 - chance)
+    return straight + curved + correction(odds) + correction(-odds)
 
 
-def _bianco_yohai_weight(mean: Floats) -> Floats:
+def _bianco_yohai_weight(odds: Floats) -> Floats:
     """The loss's score over the likelihood's, which is the same for both labels."""
-    return (1 - mean) * np.exp(-_depth(mean)) + mean * np.exp(-_depth(1 - mean))
+    return expit(-odds) * np.exp(-_depth(odds)) + expit(odds) * np.exp(-_depth(-odds))
 
 
 class TrimmedDeviance(TrimmedFit):
@@ -68,9 +70,9 @@ class TrimmedDeviance(TrimmedFit):
 
     def _bounded_losses(self, eta: Floats) -> Floats:
         """The Bianco-Yohai loss, scaled to the slope of half the deviance at even chances."""
-        mean, y = self.family.mean(eta), self.sample.y
-        losses = y * bianco_yohai(mean) + (1 - y) * bianco_yohai(1 - mean)
-        return self.sample.weights * losses / _bianco_yohai_weight(np.array(0.5))
+        odds, y = self.family.position_at(eta), self.sample.y
+        losses = y * bianco_yohai(odds) + (1 - y) * bianco_yohai(-odds)
+        return self.sample.weights * losses / _bianco_yohai_weight(np.zeros(1))
 
     def merit(self, eta: Floats) -> float:
         excess = self._bounded_losses(eta) - self._least_losses
@@ -91,22 +93,20 @@ class TrimmedDeviance(TrimmedFit):
 
     def calibrated(self, raw: Floats) -> Floats:
         """The raw fit, which is far too sure of itself, scaled and shifted to suit all rows."""
-        family, sample = self.family, self.sample
-        basis = np.array([np.ones(len(raw)), raw - sample.offset])
+        basis = np.array([np.ones(len(raw)), raw - self.sample.offset])
         eta, loss = raw, self._bounded_losses(raw).sum()
         for _ in range(_MOST_STEPS):
-            mean, slope = family.mean(eta), family.mean_slope(eta)
-            gain = sample.weights * _bianco_yohai_weight(mean) * slope / family.variance(mean)
-            information, score = (basis * gain * slope) @ basis.T, gain * (sample.y - mean)
+            weights = _bianco_yohai_weight(self.family.position_at(eta))
+            score = weights * self.classical.derivatives(eta)[0]
+            information = (basis * weights * self.classical.irls_weights(eta)) @ basis.T
             step = np.linalg.lstsq(information, basis @ score, rcond=1e-12)[0] @ basis
-            if score @ step < 1e-4 * self.total / len(raw):
+            if score @ step < _SMALL_GAIN * self.total / len(raw):
                 break
-            for share in 0.5 ** np.arange(12):
-                if (lower := self._bounded_losses(eta + share * step).sum()) < loss:
-                    eta, loss = eta + share * step, lower
-                    break
-            else:
+            trials = (eta + 0.5**halving * step for halving in range(12))
+            scored = ((trial, self._bounded_losses(trial).sum()) for trial in trials)
+            if (lower := next((pair for pair in scored if pair[1] < loss), None)) is None:
                 break
+            eta, loss = lower
         return eta
 
     def _flagged(self, eta: Floats) -> Bools:
@@ -117,9 +117,8 @@ class TrimmedDeviance(TrimmedFit):
         """
         family, sample = self.family, self.sample
         tails = ndtr(-np.abs(family.normal_scores(sample, eta)))
-        mean, trials = family.mean(eta), family.split(sample.weights)[0]
-        levels, single = np.sort(tails), trials == 1
-        rarer = np.sort(np.minimum(mean, 1 - mean)[single])
+        levels, single = np.sort(tails), family.split(sample.weights)[0] == 1
+        rarer = np.sort(expit(-np.abs(family.position_at(eta)))[single])
         expected = np.append(0, rarer.cumsum())[np.searchsorted(rarer, levels * (1 + 1e-9))]
         expected += 2 * levels * np.count_nonzero(~single)
         passing = (expected <= FALSE_FLAGS * np.arange(1, len(levels) + 1)) & (levels < 0.25)
