@@ -13,12 +13,14 @@ from robfit.objective.trimmed import Trimmed
 from robfit.results import Fit, Path
 from robfit.selection.cross_validation import CV
 from robfit.selection.ebic import EBIC, RobEBIC
+from robfit.selection.quantile import WLJ
 
 __all__ = [
     "CV",
     "EBIC",
     "MCP",
     "SCAD",
+    "WLJ",
     "Adaptive",
     "Binomial",
     "Cauchy",

@@ -1,1 +1,178 @@
-class Quantile: ...
+"""The check loss of quantile regression, and the density of the errors that is its curvature."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtri
+
+from robfit.arrays import Bools, Floats
+from robfit.errors import require_number
+from robfit.objective.datafit import DataFit, Sample
+from robfit.objective.families import Family, residual_fit, rounding_scale
+from robfit.objective.losses import Loss
+from robfit.objective.scales import OUTLIER_CUTOFF, median_scale
+
+
+@dataclass(frozen=True)
+class Quantile(Loss):
+    """The check loss 2 r (tau - [r < 0]), which fits the tau-th quantile of the response.
+
+    `loss="lad"` is `Quantile(0.5)`: least absolute deviations. The loss resists outliers in the
+    response, but not bad leverage.
+
+    Parameters
+    ----------
+    tau : float
+        Between 0 and 1.
+
+    Examples
+    --------
+    >>> import robfit
+    >>> stackloss = robfit.datasets.load("stackloss")
+    >>> model = robfit.fit("stack.loss ~ .", stackloss, loss=robfit.Quantile(0.25), penalty="none")
+    >>> model.coef.round(3).tolist()[:3]
+    [-36.0, 0.5, 1.0]
+    """
+
+    names = ("lad",)
+    convex = True
+    remark = "Standard errors use a kernel estimate of the errors' density at the quantile."
+    tau: float = 0.5
+
+    def __post_init__(self) -> None:
+        require_number("tau", self.tau, 0, 1)
+        object.__setattr__(self, "tau", float(self.tau))
+
+    def rho(self, residuals: Floats) -> Floats:
+        """The loss."""
+        return 2 * residuals * (self.tau - (residuals < 0))
+
+    @property
+    def label(self) -> str:
+        return "least absolute deviations" if self.tau == 0.5 else f"quantile (tau = {self.tau:g})"
+
+
+class QuantileFit(DataFit):
+    """A row costs its prior weight times its leverage weight times the check loss, as in `rq`.
+
+    The loss has no curvature of its own. That of its expectation is twice the errors' density at
+    the quantile, which is estimated with the errors' variance taken as 1 / weight, as in `lm`.
+    """
+
+    loss: Quantile
+
+    def __init__(self, family: Family, loss: Quantile, sample: Sample) -> None:
+        super().__init__(family, loss, sample)
+        self.costs = sample.weights * sample.leverage  # a stretch cancels: rho(v r) / v = rho(r)
+        self.above = 2 * loss.tau * self.costs  # the loss's slope at a positive residual
+        self.below = 2 * (1 - loss.tau) * self.costs
+        self._root = np.sqrt(sample.weights)
+
+    @cached_property
+    def magnitudes(self) -> Floats:
+        """The size of the numbers that each residual is a difference of, if y is centred."""
+        y = self.sample.y - self.sample.offset
+        sizes = np.abs(y - np.median(y))
+        varied = sizes[sizes > 1e-14 * np.abs(y)]
+        return sizes + (np.median(varied) if len(varied) else np.abs(y).max() or 1.0)
+
+    @property
+    def typical_scale(self) -> float:
+        """The residual scale of a row of average weight; that of y if ties have made it 0."""
+        if self.family.scale <= 1e3 * rounding_scale(self.sample):
+            return float(self.magnitudes.min())
+        return float(self.family.scale / np.sqrt(self.total / len(self.sample)))
+
+    def on_fit(self, eta: Floats) -> Bools:
+        """The rows that the fit passes through."""
+        y = self.sample.y
+        return np.abs(y - eta) <= 1e-9 * self.magnitudes + 1e-14 * np.abs(y)
+
+    def subgradient(self, eta: Floats, multipliers: Floats | float) -> Floats:
+        """The score nearest to the multipliers: on the fit, any between the two slopes is valid."""
+        sloped = np.where(self.sample.y > eta, self.above, -self.below)
+        return np.where(self.on_fit(eta), np.clip(multipliers, -self.below, self.above), sloped)
+
+    def losses(self, eta: Floats) -> Floats:
+        return self.costs * self.loss.rho(self.sample.y - eta)
+
+    def derivatives(self, eta: Floats) -> tuple[Floats, Floats]:
+        return self.subgradient(eta, 0.0), 2 * self.costs * self._root * self._kernel(eta)
+
+    def irls_weights(self, eta: Floats) -> Floats:
+        return 2 * self.costs * self._root * self._kernel(eta).mean()
+
+    def expected(self, eta: Floats) -> tuple[Floats, Floats]:
+        return self.irls_weights(eta), self.above * self.below
+
+    def robustness_weights(self, eta: Floats) -> Floats:
+        """1 / |u|, the weight that turns least squares into this loss, and 1 within a scale."""
+        errors = self._errors(eta)
+        return 1 / np.maximum(np.abs(errors - np.median(errors)) / self.family.scale, 1)
+
+    def validation_losses(self, etas: Floats) -> Iterator[Floats]:
+        best = etas[np.nanargmin([np.median(np.abs(self._errors(eta))) for eta in etas])]
+        window = self.window(best)
+        return (self.sample.weights * self.clipped_rho(eta, window) for eta in etas)
+
+    def window(self, eta: Floats, scales: float = OUTLIER_CUTOFF) -> tuple[Floats, Floats]:
+        """For each row, the ends of an interval around the quantile that these predictions give."""
+        centre = self.at_quantile(eta)
+        reach = scales * self.spread(centre) / self._root
+        return centre - reach, centre + reach
+
+    def clipped_rho(self, eta: Floats, window: tuple[Floats, Floats]) -> Floats:
+        """The check loss with both the response and the prediction clipped to the window.
+
+        It is bounded, and since clipping keeps the order its mean is still least at the true
+        quantile. Capping the loss itself would cut more off one tail than off the other.
+        """
+        return self.loss.rho(np.clip(self.sample.y, *window) - np.clip(eta, *window))
+
+    def spread(self, eta: Floats) -> float:
+        """The median scale of the errors off the fit, which ties in y do not bring to 0."""
+        errors = self._errors(eta)[~self.on_fit(eta)]
+        return float(median_scale(errors)) if len(errors) else rounding_scale(self.sample)
+
+    def at_quantile(self, eta: Floats) -> Floats:
+        """The predictions, moved so that a share tau of the rows lies below them."""
+        errors, tau, weights = self._errors(eta), self.loss.tau, self.costs
+        order = np.argsort(errors)
+        shares = np.cumsum(weights[order]) / weights.sum()
+        ends = np.minimum(np.searchsorted(shares, [tau - 1e-10, tau + 1e-10]), len(eta) - 1)
+        return eta + errors[order[ends]].mean() / self._root
+
+    def _errors(self, eta: Floats) -> Floats:
+        return self.family.pearson_residuals(self.sample, eta)
+
+    def _kernel(self, eta: Floats) -> Floats:
+        """Powell's normal kernel at each row: its mean is the errors' density at the quantile.
+
+        The bandwidth reaches the share of the rows that Hall and Sheather's rule gives. The rows
+        on the fit are not counted among them, since fitting has put them there.
+        """
+        eta = self.at_quantile(eta)
+        errors, off = self._errors(eta), ~self.on_fit(eta)
+        width = rounding_scale(self.sample)
+        if off.any():
+            share = 2 * hall_sheather(self.loss.tau, len(eta))
+            width = float(np.quantile(np.abs(errors[off]), min(share, 0.6)))
+        return _normal_density(np.where(off, errors, 0) / width) / width
+
+
+def hall_sheather(tau: float, n: int) -> float:
+    """The half-width, in probability, over which to estimate the density for 95% intervals."""
+    z = ndtri(tau)
+    width = (1.5 * ndtri(0.975) ** 2 * _normal_density(z) ** 2 / (2 * z**2 + 1) / n) ** (1 / 3)
+    return float(width)
+
+
+def _normal_density(u: Floats) -> Floats:
+    return np.exp(-np.square(np.clip(u, -30, 30)) / 2) / np.sqrt(2 * np.pi)
+
+
+@residual_fit.register
+def _quantile_fit(loss: Quantile, family: Family, sample: Sample) -> DataFit:
+    return QuantileFit(family, loss, sample)

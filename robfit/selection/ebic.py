@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import singledispatch
 from itertools import islice
 from math import lgamma, log
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from robfit.arrays import Floats
 from robfit.errors import require_number
+from robfit.objective.datafit import DataFit
 from robfit.objective.families import rounding_scale
 from robfit.parallel import with_bar
 from robfit.selection.problem import Problem
@@ -25,6 +27,12 @@ _TIE = 1e-6
 
 # The criterion of a fit, from its rows' losses, its degrees of freedom and its number of terms.
 Formula = Callable[[Floats, float, int], float]
+
+
+@singledispatch
+def scored_fit(datafit: DataFit, start: Floats) -> DataFit:
+    """The data fit that criteria score, given the start's eta. A loss may register a stand-in."""
+    return datafit
 
 
 @dataclass(frozen=True)
@@ -118,7 +126,8 @@ class RobEBIC(Criterion):
 def _calibration(problem: Problem) -> float:
     """E psi' / E psi^2 at the start, in the units of the losses."""
     start, n = problem.start.fit, len(problem.data.sample)
-    curvature, square = (moment.mean() for moment in problem.datafit.expected(start.eta))
+    moments = scored_fit(problem.datafit, start.eta).expected(start.eta)
+    curvature, square = (moment.mean() for moment in moments)
     if problem.datafit.family.linear:
         square = square * n / max(n - start.rank, 1) + rounding_scale(problem.data.sample) ** 2
     return float(curvature / square)
@@ -130,6 +139,7 @@ class _Search:
     def __init__(self, tracer: Tracer, formula: Formula) -> None:
         self._tracer, self._problem, self._formula = tracer, tracer.problem, formula
         self._by_support: dict[bytes, float] = {}
+        self._scored_fit = scored_fit(tracer.problem.datafit, tracer.problem.start.fit.eta)
         self._most = tracer.problem.most_terms
         self.solutions: list[Solution] = []
         self.values: list[float] = []
@@ -206,7 +216,7 @@ class _Search:
         return self._by_support[key]
 
     def _scored(self, solution: Solution, eta: Floats, freedom: float) -> float:
-        losses, terms = self._problem.datafit.losses(eta), len(self._tracer.terms(solution))
+        losses, terms = self._scored_fit.losses(eta), len(self._tracer.terms(solution))
         value = self._formula(losses, freedom, terms)
         return float(value) if freedom <= self._most and np.isfinite(value) else np.inf
 

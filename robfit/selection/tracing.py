@@ -42,7 +42,7 @@ class Tracer:
             self.bottom = min(usual, self.anchor / 2) if self.anchor else usual
         else:
             steepness = problem.datafit.irls_weights(self._solver.eta).sum() / problem.datafit.total
-            self.top = 1e3 * steepness / np.median(shrinkage.scales[self.penalized, RIDGE])
+            self.top = float(1e3 * steepness / np.median(shrinkage.scales[self.penalized, RIDGE]))
             self.anchor = self.bottom = self.top * 1e-6
 
     def terms(self, solution: Solution) -> np.ndarray:

@@ -1,0 +1,94 @@
+"""The check loss under groups or a ridge term: the method of multipliers.
+
+Each turn minimizes the augmented Lagrangian, in which the loss's corner is rounded off and moved
+by the row's multiplier. The score there is the next multiplier. At the fixed point the rounding
+has no effect, so the solution is that of the check loss itself.
+"""
+
+import numpy as np
+
+from robfit.arrays import Floats
+from robfit.objective.datafit import DataFit
+from robfit.objective.quantile import QuantileFit
+from robfit.solvers.base import ON_PATH, Solver
+from robfit.solvers.columns import Columns
+from robfit.solvers.irls import SmoothSolver
+from robfit.solvers.shrinkage import Shrinkage
+from robfit.solvers.solution import Solution
+
+_MOST_TURNS = 200
+_FIRST_WIDTH, _LEAST_WIDTH = 0.3, 1e-6  # of the rounded corner, in typical residuals
+_NARROWING = 0.25
+_FINEST = 1e-10
+
+
+class RoundedFit(DataFit):
+    """The augmented Lagrangian: a lopsided Huber loss whose score at r = 0 is the multiplier."""
+
+    def __init__(self, exact: QuantileFit, multipliers: Floats, width: float) -> None:
+        super().__init__(exact.family, exact.loss, exact.sample)
+        self._exact, self._multipliers, self._steepness = exact, multipliers, exact.costs / width
+
+    def _scores(self, eta: Floats) -> tuple[Floats, Floats]:
+        """The score that the rounded corner would have if it went on, and the true one."""
+        linear = self._multipliers + self._steepness * (self.sample.y - eta)
+        return linear, np.minimum(np.maximum(linear, -self._exact.below), self._exact.above)
+
+    def losses(self, eta: Floats) -> Floats:
+        linear, score = self._scores(eta)
+        return score * (linear - score / 2) / self._steepness
+
+    def derivatives(self, eta: Floats) -> tuple[Floats, Floats]:
+        linear, score = self._scores(eta)
+        return score, self._steepness * (linear == score)
+
+    def irls_weights(self, eta: Floats) -> Floats:
+        return self._steepness * self.robustness_weights(eta)
+
+    def expected(self, eta: Floats) -> tuple[Floats, Floats]:
+        return self._exact.expected(eta)
+
+    def robustness_weights(self, eta: Floats) -> Floats:
+        linear, score = self._scores(eta)
+        return self._exact.costs / (self._exact.costs + np.abs(linear - score))
+
+
+class MultiplierSolver(Solver):
+    datafit: QuantileFit
+
+    def __init__(self, columns: Columns, datafit: QuantileFit, shrinkage: Shrinkage) -> None:
+        super().__init__(columns, datafit, shrinkage)
+        self.score = np.zeros(len(datafit.sample))
+        self._unit = datafit.typical_scale
+
+    def restart(self, solution: Solution) -> None:
+        datafit = self.datafit
+        self.eta = self.columns.predict(solution, datafit.sample.offset)
+        self.score = datafit.subgradient(self.eta, self.score)
+        rounded = RoundedFit(datafit, self.score, self._unit)
+        self._smooth = SmoothSolver(self.columns, rounded, self.shrinkage)
+        self._smooth.restart(solution)
+
+    def solve(self, lam: float, tolerance: float = ON_PATH) -> Solution:
+        smooth, datafit, unit = self._smooth, self.datafit, self._unit
+        width, gap = _FIRST_WIDTH * unit, np.inf
+        limit = max(tolerance, _FINEST) * unit + 1e-15 * np.median(np.abs(self.eta))
+        for _ in range(_MOST_TURNS):
+            smooth.reweigh(RoundedFit(datafit, self.score, width))
+            solution = smooth.solve(lam, tolerance)
+            # How far from the fit those rows still are that belong on it.
+            before, gap = gap, width * np.nanmax(np.abs(smooth.score - self.score) / datafit.costs)
+            self.eta, self.score = smooth.eta, smooth.score
+            if gap <= limit:
+                break
+            if gap > 0.1 * before:
+                width = max(width * _NARROWING, _LEAST_WIDTH * unit)
+        return self._cleaned(solution, 10 * limit, bool(gap <= limit))
+
+    def _cleaned(self, solution: Solution, noise: float, settled: bool) -> Solution:
+        """Without the penalized groups that ties have left on their way to 0."""
+        columns = self.columns
+        sizes = np.sqrt(columns.group_sums(solution.dense(len(columns.z)) ** 2))
+        vanishing = (sizes < noise) & (self.shrinkage.entry_slopes > 0)
+        values = np.where(vanishing[columns.group_of[solution.columns]], 0, solution.values)
+        return Solution(solution.columns, values, solution.lam, solution.converged and settled)

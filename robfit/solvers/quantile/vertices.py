@@ -1,0 +1,75 @@
+"""The check loss under a penalty on single columns without a ridge term: linear programs.
+
+SCAD and MCP are replaced by their tangent, a weighted lasso, until that no longer changes. Each
+turn lowers the objective and there are only so many vertices, so it ends at a stationary point.
+"""
+
+import numpy as np
+
+from robfit.arrays import Floats
+from robfit.objective.quantile import QuantileFit
+from robfit.solvers import descent
+from robfit.solvers.base import ON_PATH, Solver
+from robfit.solvers.columns import Columns
+from robfit.solvers.descent import FACTOR, RIDGE
+from robfit.solvers.quantile.program import Program
+from robfit.solvers.quantile.tall import TallSimplex
+from robfit.solvers.shrinkage import Shrinkage
+from robfit.solvers.solution import Solution
+
+_MOST_TANGENTS = 200
+_ROUNDING = 1e-13
+
+
+class VertexSolver(Solver):
+    datafit: QuantileFit
+
+    def __init__(self, columns: Columns, datafit: QuantileFit, shrinkage: Shrinkage) -> None:
+        super().__init__(columns, datafit, shrinkage)
+        sample = datafit.sample
+        self._centre = float(np.median(sample.y - sample.offset)) if columns.lengths[0] else 0.0
+        self._program = Program.of(columns.z, datafit, self._centre)
+        self._barred = shrinkage.barred[columns.group_of] | (columns.lengths == 0)
+        self._noise = _ROUNDING * float(datafit.magnitudes.min())
+        self.score = np.zeros(len(sample))
+
+    @staticmethod
+    def suits(columns: Columns, shrinkage: Shrinkage) -> bool:
+        grouped = (columns.ranks > 1) & (shrinkage.scales[:, FACTOR] > 0) & ~shrinkage.barred
+        return not (grouped.any() or shrinkage.scales[:, RIDGE].any())
+
+    def restart(self, solution: Solution) -> None:
+        coef = np.where(self._barred, 0, solution.dense(len(self._barred)))
+        self._stand(coef, self.score)
+        if not self._barred[0]:
+            shift = self.datafit.at_quantile(self.eta) - self.eta
+            coef[0] += np.median(shift) - self._centre
+        self._simplex = TallSimplex(self._program, coef)
+
+    def solve(self, lam: float, tolerance: float = ON_PATH) -> Solution:
+        simplex, lam = self._simplex, float(lam)
+        slopes = self._slopes(simplex.coef, lam)
+        for _ in range(_MOST_TANGENTS):
+            converged, coef = simplex.solve(slopes), simplex.exact()
+            coef[(np.abs(coef) < self._noise) & (slopes > 0)] = 0
+            used, slopes = slopes, self._slopes(coef, lam)
+            if not np.any(np.abs(slopes - used) > 1e-12):
+                break
+        else:
+            converged = False
+        coef[0] += self._centre
+        return self._stand(coef, simplex.score * self.datafit.total, lam, converged)
+
+    def _slopes(self, coef: Floats, lam: float) -> Floats:
+        columns, shrinkage = self.columns, self.shrinkage
+        slopes = descent.slopes(coef, columns.starts, shrinkage.pieces, shrinkage.scales, lam)
+        return np.where(self._barred, np.inf, slopes[columns.group_of])
+
+    def _stand(
+        self, coef: Floats, multipliers: Floats, lam: float = 0.0, converged: bool = True
+    ) -> Solution:
+        active = np.flatnonzero(coef)
+        solution = Solution(active, coef[active], lam, converged)
+        self.eta = self.columns.predict(solution, self.datafit.sample.offset)
+        self.score = self.datafit.subgradient(self.eta, multipliers)
+        return solution
