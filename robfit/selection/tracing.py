@@ -20,6 +20,7 @@ from robfit.solvers.solution import Solution
 GRID_SIZE = 100
 _LONGEST_STEP = 1.25  # a given grid with wider gaps is walked by way of the default one
 _MOST_PROBES = 200
+_MARGIN = 1.001  # at the very lambda where a term enters, SCAD and MCP can jump either way
 
 
 class Tracer:
@@ -35,7 +36,7 @@ class Tracer:
         if not self.penalized.any():
             self.top = self.anchor = self.bottom = 1.0
         elif problem.options.penalty.selects:
-            self.anchor = self._entry_level(self._solver, self._start)
+            self.anchor = self._entry_level(self._solver, self._start) * _MARGIN
             self.top = self._top()
             self.anchor = min(self.top, self._held_anchor())
             usual = self.top * (0.05 if p >= n else 0.001)
@@ -55,7 +56,7 @@ class Tracer:
         outside = self.penalized.copy()
         outside[self.terms(solution)] = False
         levels = solver.pulls()[outside] / self.problem.shrinkage.entry_slopes[outside]
-        return float(levels.max(initial=0)) * (1 + 1e-9)
+        return float(levels.max(initial=0))
 
     def _top(self) -> float:
         """The smallest lambda, roughly, at which the fit is empty whether or not from the start."""

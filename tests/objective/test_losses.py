@@ -30,9 +30,9 @@ def test_the_constant_gives_the_efficiency(kind, efficiency):
         knots = [min(loss.c * knot, 9) for knot in loss.knots]
         return 2 * quad(lambda u: function(np.array(u)) * norm.pdf(u), 0, 10, points=knots)[0]
 
-    assert mean(lambda u: u * loss.psi(u)) ** 2 / mean(
-        lambda u: loss.psi(u) ** 2
-    ) == pytest.approx(efficiency, abs=1e-7)
+    assert mean(lambda u: u * loss.psi(u)) ** 2 / mean(lambda u: loss.psi(u) ** 2) == pytest.approx(
+        efficiency, abs=1e-7
+    )
 
 
 @pytest.mark.parametrize("kind", KINDS)

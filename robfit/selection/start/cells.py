@@ -1,6 +1,7 @@
 """The design as the search for a start sees it: robustly standardized, wild cells pulled in."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,35 +10,46 @@ from robfit.arrays import Floats, Ints
 from robfit.solvers.solution import Solution
 
 CLIP = 5.0  # robust SDs
-PADDING = -1  # the index of a column of zeros, which fills out short supports
 _BLOCK_CELLS = 1 << 16
 
 
 @dataclass(frozen=True)
 class Cells:
-    """Column 0 is the intercept, j + 1 is the design's j, and the last is the padding."""
+    """Column 0 is the intercept, j + 1 is the design's j, and the last, of zeros, is the padding."""
 
     x: Floats
     clipped: Floats  # (p + 2, n) in single precision: good enough to rank columns
     centre: Floats
     spread: Floats
-    limit: Floats  # where each column is clipped
     intercept: bool
 
     @classmethod
     def of(cls, x: Floats, intercept: bool, clip: bool) -> Self:
         n, p = x.shape
-        clipped, moments = np.zeros((p + 2, n), np.float32), np.ones((3, p + 2))
+        clipped, moments = np.zeros((p + 2, n), np.float32), np.ones((2, p + 2))
         clipped[0], moments[0] = intercept, 0
+        limit = CLIP if clip else 1e15
         step = max(8, _BLOCK_CELLS // n)
         for first in range(0, p, step):
             block = np.array(x[:, first : first + step].T, order="C")
             at = slice(first + 1, first + 1 + len(block))
-            centre, spread, limit = moments[:, at] = _moments(block, intercept, clip)
+            centre, spread = moments[:, at] = _moments(block, intercept, clip)
             block -= centre[:, None]
             block *= 1 / spread[:, None]
-            np.clip(block, -limit[:, None], limit[:, None], out=clipped[at], casting="same_kind")
-        return cls(x, clipped, moments[0], moments[1], moments[2], intercept)
+            np.clip(block, -limit, limit, out=clipped[at], casting="same_kind")
+        return cls(x, clipped, moments[0], moments[1], intercept)
+
+    @cached_property
+    def inverse_sds(self) -> Floats:
+        """Of the clipped columns; 0 for a constant one."""
+        z, n = self.clipped, len(self.x)
+        variances = np.einsum("ji,ji->j", z, z) / n - self.intercept * np.square(z.mean(axis=1))
+        return (variances > 0) / np.sqrt(np.maximum(variances, 1e-12))
+
+    def tamed(self, columns: Ints, limits: Floats) -> Floats:
+        """Lists of clipped columns, with 0 for the cells that reach each list's limit."""
+        values = self.clipped[columns].astype(float)
+        return values * (np.abs(values) < limits[:, None, None])
 
     def exact(self, columns: Ints) -> Floats:
         """The columns as they are, standardized in double precision; rows are on the last axis."""
@@ -55,15 +67,14 @@ class Cells:
         return Solution(np.append(0, columns[columns > 0]), np.append(intercept, slopes))
 
 
-def _moments(block: Floats, centred: bool, clip: bool) -> tuple[Floats, Floats, Floats]:
-    """The median, a 50% breakdown spread and the clipping limit of each row of the block."""
+def _moments(block: Floats, centred: bool, clip: bool) -> tuple[Floats, Floats]:
+    """The median and a 50% breakdown spread of each row of the block."""
     ordered, n = np.sort(block, axis=1), block.shape[1]
     median, half = (ordered[:, (n - 1) // 2] + ordered[:, n // 2]) / 2, n // 2
     spread = (ordered[:, half:] - ordered[:, : n - half]).min(axis=1) / 1.349  # shortest half
     whole = ordered[:, -1] - ordered[:, 0]
     centre = median if centred else np.zeros(len(block))
     rounding = 1e-13 * np.abs(median)
-    limit = np.full(len(block), CLIP if clip else 1e15)
     for j in np.flatnonzero((spread <= rounding) & (whole > rounding)):
         # Mostly one value, as in a dummy: the unit is the typical step away from it.
         steps = np.abs(ordered[j] - median[j])
@@ -71,4 +82,4 @@ def _moments(block: Floats, centred: bool, clip: bool) -> tuple[Floats, Floats, 
     spread = np.where(whole > rounding, spread, 0) + np.abs(median - centre)
     if not clip:
         spread = np.maximum(spread, whole * 1e-6)
-    return centre, np.where(spread > 0, spread, np.inf), limit
+    return centre, np.where(spread > 0, spread, np.inf)

@@ -8,7 +8,6 @@ from robfit.objective.families import Family, rounding_scale
 from robfit.objective.scales import OUTLIER_CUTOFF, median_scale, reweighted_scale
 
 _CUTOFFS = (1.3, 1.3, 1.3, 2.0, 3.0, 3.0)  # in median scales: first concentrate, then take back
-OUTLIER_CHARGE = OUTLIER_CUTOFF**2
 
 
 def least_squares(columns: Floats, weights: Floats, targets: Floats) -> Floats:
@@ -62,16 +61,14 @@ def soft_rejection(excess: Floats) -> Floats:
     return np.where(excess <= 1, 1.0, 1e-8 / np.square(np.square(np.fmin(excess, 1e70))))
 
 
-def misfit(
+def scaled_residuals(
     family: Family, sample: Sample, eta: Floats, fitted: Ints, robust: bool
 ) -> tuple[Floats, Floats]:
-    """-2 log quasi-likelihood, each row's share capped; and the residuals in scales."""
+    """Each fit's scale, and its deviance residuals in units of that."""
     residuals = np.nan_to_num(family.deviance_residuals(sample, eta), nan=1e300)
     if robust:
         scale = reweighted_scale(residuals, fitted)
     else:
         scale = np.hypot.reduce(residuals, axis=1) / np.sqrt(np.maximum(len(sample) - fitted, 1))
     scale = bounded_scale(family, sample, scale)
-    residuals /= scale[:, None]
-    shares = np.minimum(np.square(residuals), OUTLIER_CHARGE if robust else np.inf)
-    return 2 * len(sample) * np.log(scale) + shares.sum(axis=1), residuals
+    return scale, residuals / scale[:, None]

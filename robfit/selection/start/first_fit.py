@@ -11,8 +11,8 @@ from robfit.objective.scales import BREAKDOWN_LOSS, m_scale
 from robfit.selection.data import Data
 from robfit.selection.options import Options
 from robfit.selection.refit import Refit, Refitter
-from robfit.selection.start import concentration
 from robfit.selection.start.cells import Cells
+from robfit.selection.start.concentration import scaled_residuals
 from robfit.selection.start.s_estimate import s_candidates
 from robfit.selection.start.search import Search
 from robfit.solvers.base import EXACT, ON_PATH
@@ -83,8 +83,10 @@ def _settling_loss(options: Options) -> Loss:
 def _weights(data: Data, options: Options, eta: Floats, fitted: int) -> Floats:
     if not options.loss.robust:
         return data.sample.weights
-    misfit = concentration.misfit(options.family, data.sample, eta[None], np.array([fitted]), True)
-    return data.sample.weights * Tukey().weight(misfit[1][0])
+    _, residuals = scaled_residuals(
+        options.family, data.sample, eta[None], np.array([fitted]), True
+    )
+    return data.sample.weights * Tukey().weight(residuals[0])
 
 
 def _s_start(data: Data, options: Options, search: Search, rng: np.random.Generator) -> Start:

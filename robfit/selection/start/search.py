@@ -9,11 +9,15 @@ from robfit.arrays import Bools, Floats, Ints
 from robfit.objective.datafit import Sample
 from robfit.objective.families import Family
 from robfit.objective.scales import OUTLIER_CUTOFF
-from robfit.selection.start import concentration, stepwise, subsets
-from robfit.selection.start.cells import CLIP, PADDING, Cells
+from robfit.selection.start import concentration, subsets
+from robfit.selection.start.cells import CLIP, Cells
+from robfit.selection.start.criterion import row_charges, term_charges
+from robfit.selection.start.terms import Regressions, packed
+from robfit.solvers.stepwise import PADDING
 
-_FOLLOWED = (6, 3, 2, 2, 2, 2, 2)  # candidates that each further round tries to improve
-_MOST_TERMS = 400
+_FOLLOWED = (12, 4, 2, 2, 2, 2, 2)  # candidates that each further round tries to improve
+_SPARE_TERMS = 2  # weak terms that a first fit keeps, since they may help to expose the bad rows
+_AGREEING = 2.0  # in scales
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ class Search:
 
     @property
     def _candidates(self) -> int:
-        return len(self.cells.clipped) - 1 - len(self.fixed)
+        return len(self.cells.clipped) - 2 + self.cells.intercept - len(self.fixed)
 
     def on(self, rows: Ints) -> Self:
         cells = replace(self.cells, x=self.cells.x[rows], clipped=self.cells.clipped[:, rows])
@@ -63,48 +67,46 @@ class Search:
         """Improve the best few candidates in rounds, for as long as the very best improves."""
         best = found.best(1)
         for count in _FOLLOWED if self._candidates else ():
-            found = self.improve(found.best(count))
-            if found.criterion.min() > best.criterion[0] - 1e-3:
+            found, before = self.improve(found.best(count)), best.criterion[0]
+            best = min(best, found.best(1), key=lambda fit: fit.criterion[0])
+            if best.criterion[0] > before - 1:
                 break
-            best = found.best(1)
         return best
 
     def adopt(self, fits: Candidates) -> Candidates:
         """Fits that were made on some of the rows, refitted on all."""
-        values, fitted = self.cells.exact(fits.columns), (fits.columns != PADDING).sum(axis=1)
-        eta = self.sample.offset + concentration.linear_predictors(values, fits.coef)
-        _, residuals = concentration.misfit(self.family, self.sample, eta, fitted, self.robust)
+        residuals = self._scored(fits.columns, self.cells.exact(fits.columns), fits.coef).residuals
         return self.refit(fits.columns, (np.abs(residuals) <= OUTLIER_CUTOFF) | (not self.robust))
 
     def first_round(self, null: Candidates) -> Candidates:
-        z, response = self.cells.clipped, null.residuals[0]
+        response = null.residuals[0]
         kept = np.ones((1, len(response)), dtype=bool)
         if self.robust:
             response = np.clip(response, -CLIP, CLIP)
             low, high = self.family.scale_range()
-            kept = subsets.first_subsets(z[1:], response, trim_response=low < high)
-        given = np.tile(self.fixed, (len(kept), 1))
-        weights = self.sample.weights
-        return self.refit(self._select(kept * weights, response / np.sqrt(weights), given), kept)
+            kept = subsets.first_subsets(self.cells, response, trim_response=low < high)
+        weights, given = self.sample.weights, np.zeros((len(kept), 0), dtype=int)
+        targets = np.tile(response / np.sqrt(weights), (len(kept), 1))
+        regressions = Regressions(self.cells, kept * weights, targets, np.full(len(kept), np.inf))
+        columns = regressions.select(self.fixed, given, self._candidates, _SPARE_TERMS)
+        return self.refit(columns, kept)
 
     def improve(self, fits: Candidates) -> Candidates:
-        """Select again on the rows that each fit keeps; and for the first fit, on all rows."""
-        fits = fits.take(np.append(np.arange(len(fits.coef)), np.zeros(int(self.robust), int)))
-        kept = np.abs(fits.residuals) <= OUTLIER_CUTOFF
-        kept[-1] = True
+        """Select again on the rows that agree with each fit, and on subsets around the first."""
+        kept, limits = np.ones(fits.eta.shape, dtype=bool), np.full(len(fits.eta), np.inf)
+        if self.robust:
+            first = self.cells.clipped[fits.columns[0]], fits.eta[0] - self.sample.offset
+            around = subsets.subsets_around(*first, fits.residuals[0])
+            kept = np.vstack([np.abs(fits.residuals) <= _AGREEING, around])
+            limits = np.repeat([CLIP, np.inf], [len(limits), len(around)])
+            fits = fits.take(np.append(np.arange(len(fits.coef)), np.zeros(len(around), int)))
         weights, residuals = concentration.working(self.family, self.sample, fits.eta)
         if self.robust:
             residuals = residuals / np.maximum(np.abs(fits.residuals) / (2 * CLIP), 1)
-        targets = concentration.linear_predictors(self.cells.clipped[fits.columns], fits.coef)
-        given = stepwise.packed(fits.columns)
-        return self.refit(self._select(kept * weights, targets + residuals, given), kept)
-
-    def _select(self, weights: Floats, targets: Floats, given: Ints) -> Ints:
-        z, fixed = self.cells.clipped, len(self.fixed)
-        room = min(self._candidates, (len(self.sample) - fixed) // 3, _MOST_TERMS)
-        targets = np.broadcast_to(targets, weights.shape)
-        columns = stepwise.forward(z, weights, targets, given, max(fixed + room, 1))
-        return stepwise.backward(z, weights, targets, columns, fixed, self._candidates)
+        fitted = concentration.linear_predictors(self.cells.tamed(fits.columns, limits), fits.coef)
+        regressions = Regressions(self.cells, kept * weights, fitted + residuals, limits)
+        given = packed(fits.columns[:, len(self.fixed) :])
+        return self.refit(regressions.select(self.fixed, given, self._candidates, 0), kept)
 
     def refit(self, columns: Ints, kept: Bools) -> Candidates:
         """Fit each support to the data as they are, setting out from its kept, tame rows."""
@@ -114,7 +116,20 @@ class Search:
             wildness = np.abs(values).max(axis=1, initial=0) / CLIP
             first *= concentration.soft_rejection(wildness)
         family, sample = self.family, self.sample
-        coef, eta = concentration.concentrate(family, sample, values, first, fitted, self.robust)
-        misfit, residuals = concentration.misfit(family, sample, eta, fitted, self.robust)
-        charges = stepwise.term_charges(len(sample), self._candidates, fitted - len(self.fixed))
-        return Candidates(columns, coef, eta, residuals, np.nan_to_num(misfit + charges, nan=1e300))
+        coef, _ = concentration.concentrate(family, sample, values, first, fitted, self.robust)
+        return self._scored(columns, values, coef)
+
+    def _scored(self, columns: Ints, values: Floats, coef: Floats) -> Candidates:
+        """A row with wild cells is charged less if it would fit with the medians in their place."""
+        family, sample, fitted = self.family, self.sample, (columns != PADDING).sum(axis=1)
+        eta = sample.offset + concentration.linear_predictors(values, coef)
+        scale, residuals = concentration.scaled_residuals(family, sample, eta, fitted, self.robust)
+        squares = np.square(residuals)
+        if self.robust and (wild := np.abs(values) > CLIP).any():
+            tame = sample.offset + concentration.linear_predictors(values * ~wild, coef)
+            tamed = family.deviance_residuals(sample, tame) / scale[:, None]
+            squares = np.fmin(squares, np.square(tamed))
+        criterion = 2 * len(sample) * np.log(scale)
+        criterion += row_charges(squares) if self.robust else squares.sum(axis=1)
+        criterion += term_charges(len(sample), self._candidates, fitted - len(self.fixed))
+        return Candidates(columns, coef, eta, residuals, np.nan_to_num(criterion, nan=1e300))

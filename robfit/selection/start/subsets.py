@@ -3,31 +3,42 @@
 import numpy as np
 
 from robfit.arrays import Bools, Floats
+from robfit.selection.start.cells import Cells
 
 _SCREENED = 20
-_TAIL = 0.3
+_TAILS = (0.2, 0.4)
 
 
-def first_subsets(z: Floats, response: Floats, trim_response: bool) -> Bools:
-    """All rows; and without the far rows, or either tail, in a few telling directions."""
-    response = response - response.mean()
+def first_subsets(cells: Cells, response: Floats, trim_response: bool) -> Bools:
+    """All rows; and without the far rows, or either tail, in a few telling directions.
+
+    They are the response, the column most like it, and the principal components of the columns
+    most like it and of those with the heaviest tails.
+    """
+    z, inverse_sds, response = cells.clipped, cells.inverse_sds, response - response.mean()
     response /= np.sqrt(np.mean(np.square(response))) + 1e-300
-    single = response.astype(np.float32)
-    centres, squares = z @ np.full(len(single), 1 / len(single), np.float32), _squares(z, "j")
-    strength = np.abs(z @ single) / np.sqrt(np.maximum(squares / len(single) - centres**2, 1e-3))
-    count = min(_SCREENED, len(z))
-    best = np.argpartition(-strength, count - 1)[:count]
-    screened = z[best[np.argsort(-strength[best])]]
-    cloud = np.vstack([screened - screened.mean(axis=1, keepdims=True), response])
-    axes = np.linalg.eigh(cloud @ cloud.T)[1][:, :-3:-1].T
-    directions = [*(axes @ cloud), screened[0], *([response] if trim_response else [])]
-    distances = [_squares(z, "i"), _squares(screened, "i")]
-    distances += [np.abs(response - np.median(response))] if trim_response else []
-    far = np.array([*distances, *directions, *(-d for d in directions)])
-    return np.vstack([np.ones(len(response), dtype=bool), without_top(far)])
+    alike = _best(z, np.abs(z @ response.astype(np.float32)) * np.maximum(inverse_sds, 1))
+    heavy = _best(z, (inverse_sds > 0) / (inverse_sds + 1e-9))
+    directions = [alike[0], *_components(np.vstack([alike, response]), 2), *_components(heavy, 1)]
+    distances = [_squares(z), _squares(alike)]
+    if trim_response:
+        directions.append(response)
+        distances.append(np.abs(response - np.median(response)))
+    return _trimmed(distances, directions, _TAILS)
 
 
-def without_top(values: Floats, share: float = _TAIL) -> Bools:
+def subsets_around(columns: Floats, fitted: Floats, residuals: Floats) -> Bools:
+    """All rows; and without those that a fit's columns, values or residuals single out."""
+    distances = [_squares(columns), np.abs(residuals)]
+    return _trimmed(distances, [fitted - np.median(fitted), residuals], _TAILS[:1])
+
+
+def _trimmed(distances: list[Floats], directions: list[Floats], tails: tuple[float, ...]) -> Bools:
+    far = np.array([*distances, *directions, *(-direction for direction in directions)])
+    return np.vstack([np.ones(far.shape[1], bool), *(_without_top(far, tail) for tail in tails)])
+
+
+def _without_top(values: Floats, share: float) -> Bools:
     """Each row of values without its largest share. Ties stay together, so order is immaterial."""
     last = int(np.ceil((1 - share) * values.shape[1])) - 1
     edge = np.partition(values, last, axis=1)[:, last, None]
@@ -38,5 +49,16 @@ def without_top(values: Floats, share: float = _TAIL) -> Bools:
     return np.where(tied & enough, below, values <= edge + slack)
 
 
-def _squares(z: Floats, keep: str) -> Floats:
-    return np.einsum(f"ji,ji->{keep}", z, z)
+def _best(z: Floats, merit: Floats) -> Floats:
+    count = min(_SCREENED, len(z))
+    best = np.argpartition(-merit, count - 1)[:count]
+    return z[best[np.argsort(-merit[best])]]
+
+
+def _components(cloud: Floats, count: int) -> Floats:
+    cloud = cloud - cloud.mean(axis=1, keepdims=True, dtype=float)
+    return np.linalg.eigh(cloud @ cloud.T)[1][:, : -count - 1 : -1].T @ cloud
+
+
+def _squares(z: Floats) -> Floats:
+    return np.einsum("ji,ji->i", z, z)
