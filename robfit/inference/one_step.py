@@ -14,12 +14,13 @@ from robfit.objective.datafit import DataFit
 from robfit.objective.losses import Tukey
 from robfit.selection.data import Data
 from robfit.selection.estimate import Estimate
-from robfit.selection.start.cells import Cells
+from robfit.selection.start.cells import CLIP, Cells
 from robfit.solvers.columns import standardize
 
 _LEAST_CURVATURE = 0.4  # as a share of the expected one: a redescending psi can cancel it out
 _PRIOR_ROWS = 4.0  # the model's variance counts as this many rows beside the sandwich's
 _MOST_LEVERAGE = 0.8
+_MOST_WILD = 0.25  # a column with a larger share of far cells has two modes, not errors
 
 
 def fitted_columns(estimate: Estimate) -> Ints:
@@ -35,9 +36,10 @@ def tamed(x: Floats, intercept: bool, exact: Bools) -> tuple[Floats, Bools]:
     A wrong cell in a fitted column shows in its row's residual. In any other it goes unseen.
     """
     cells = Cells.of(x, intercept, clip=True)
-    centre, reach = cells.centre[1:-1], np.where(exact, np.inf, (cells.limit * cells.spread)[1:-1])
-    clipped = np.clip(x, centre - reach, centre + reach)
-    return clipped, clipped != x
+    centre, reach = cells.centre[1:-1], CLIP * cells.spread[1:-1]
+    wild = np.abs(x - centre) > reach
+    wild[:, exact | (wild.mean(axis=0) > _MOST_WILD)] = False
+    return np.where(wild, np.clip(x, centre - reach, centre + reach), x), wild
 
 
 @dataclass(frozen=True)
