@@ -35,6 +35,7 @@ class Problem:
         if options.leverage is not None:
             selected = start.fit.coef.support - 1
             sample = options.leverage.applied(sample, data.x, selected, start.weights)
+        sample = replace(sample, leverage=sample.leverage * start.trusted)
         datafit = start.family.datafit(options.loss, sample)
         datafit = datafit if options.scale is None else datafit.at_known_scale()
         layout = (data.intercept, data.starts, options.standardize, data.excluded)

@@ -49,14 +49,16 @@ def centred_score(
     """The rows' scores and weights for a dispersion, centred to a weighted mean of 0 if it holds.
 
     `score` maps the rows' outcomes, means and sizes to the likelihood score of the dispersion and
-    a weight. That is multiplied by a window on the Pearson residual, so far outliers add nothing.
+    a weight. That is multiplied by a window on the residual, so far outliers add nothing. It takes
+    the deviance residual where that is larger, since Pearson's is bounded below the mean.
     `at_grid` holds the positions and sizes that the grid's points stand for.
     """
 
     def weighted(outcome: Floats, mean: Floats, size: Floats) -> tuple[Floats, Floats]:
         value, weight = score(outcome, mean, size)
         residual = (outcome - mean) / np.sqrt(family.outcome_variance(mean, size))
-        return value, weight * WINDOW.weight(residual)
+        deviance = 2 * family.half_deviance(outcome, mean, size)
+        return value, weight * WINDOW.weight(np.sqrt(np.fmax(residual**2, deviance)))
 
     def functions(residual: Floats, row: Ints) -> list[Floats]:
         mean, size = np.exp(at_grid[0][row, None]), at_grid[1][row, None]

@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from robfit.arrays import Floats
+from robfit.arrays import Bools, Floats
+from robfit.objective.datafit import DataFit
 from robfit.objective.families import Family, rounding_scale
 from robfit.objective.losses import Loss, SmoothLoss, Tukey
-from robfit.objective.scales import BREAKDOWN_LOSS, m_scale
+from robfit.objective.scales import BREAKDOWN_LOSS, OUTLIER_CUTOFF, m_scale
 from robfit.selection.data import Data
 from robfit.selection.options import Options
 from robfit.selection.refit import Refit, Refitter
@@ -27,6 +28,7 @@ class Start:
     fit: Refit
     family: Family  # with its scale or dispersion
     weights: Floats  # prior times robustness weights, under which the columns are standardized
+    trusted: Bools  # False for the rows that `_trusted` takes out of the loss
 
     @property
     def variance(self) -> float:
@@ -68,9 +70,22 @@ def settle(data: Data, options: Options, coef: Solution, eta: Floats, family: Fa
             family = before = replace(family, scale=options.scale)
         if turn and abs(_variance(before, fit.eta) / _variance(family, fit.eta) - 1) <= precision:
             break
-        datafit = family.datafit(loss, sample)
+        trusted = _trusted(family.datafit(loss, sample), fit.eta)
+        datafit = family.datafit(loss, replace(sample, leverage=sample.leverage * trusted))
         fit = refitter.finite(datafit, refitter.fit(datafit, fit.coef, ON_PATH))
-    return Start(fit, family, _weights(data, options, fit.eta, fit.rank))
+    return Start(fit, family, _weights(data, options, fit.eta, fit.rank), trusted)
+
+
+def _trusted(datafit: DataFit, eta: Floats) -> Bools:
+    """All rows but the outliers that a redescending loss is meant to reject, yet cannot.
+
+    Under a variance that grows with the squared mean, the Pearson residual of a y far below its
+    mean is bounded. Such a row would keep its weight, and with leverage it would ruin the fit.
+    """
+    if datafit.family.linear or datafit.loss.convex:
+        return np.ones(len(eta), dtype=bool)
+    low = datafit.family.normal_scores(datafit.sample, eta) < -OUTLIER_CUTOFF
+    return ~(low & (datafit.robustness_weights(eta + 20) > 0.01))
 
 
 def _settling_loss(options: Options) -> Loss:
@@ -115,4 +130,4 @@ def _s_start(data: Data, options: Options, search: Search, rng: np.random.Genera
 
     few = starts if len(search.sample) == len(sample) else starts[:1]
     scale, fit = min(map(descended, few), key=lambda result: result[0])
-    return Start(fit, replace(family, scale=options.scale or scale), weights)
+    return Start(fit, replace(family, scale=options.scale or scale), weights, np.ones(len(eta), bool))
