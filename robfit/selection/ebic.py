@@ -13,9 +13,11 @@ from robfit.arrays import Floats
 from robfit.errors import require_number
 from robfit.objective.datafit import DataFit
 from robfit.objective.families import rounding_scale
+from robfit.objective.glm.quasi import ComparableFit, QuasiFit
 from robfit.parallel import with_bar
 from robfit.selection.problem import Problem
 from robfit.selection.rules import Rule, Trace
+from robfit.selection.start.first_fit import wild_rows
 from robfit.selection.tracing import Tracer
 from robfit.solvers.base import ROUGH
 from robfit.solvers.descent import RIDGE
@@ -33,6 +35,13 @@ Formula = Callable[[Floats, float, int], float]
 def scored_fit(datafit: DataFit, start: Floats) -> DataFit:
     """The data fit that criteria score, given the start's eta. A loss may register a stand-in."""
     return datafit
+
+
+@scored_fit.register
+def _comparable(datafit: QuasiFit, start: Floats) -> DataFit:
+    if datafit.loss.convex:
+        return datafit
+    return ComparableFit(datafit.family, datafit.loss, datafit.sample)
 
 
 @dataclass(frozen=True)
@@ -57,7 +66,8 @@ class EBIC(Criterion):
     """The robust extended BIC: deviance + k log n + 2 gamma log choose(p, k).
 
     The deviance is the robust loss, calibrated so that a useless term lowers it by a chi-square
-    variable. The last term is held at its peak for k > p / 2.
+    variable. The last term is held at its peak for k > p / 2. Rows that the start rejects and
+    whose predictors are plainly wrong do not count.
 
     Parameters
     ----------
@@ -78,12 +88,15 @@ class EBIC(Criterion):
 
     def formula(self, tracer: Tracer) -> Formula:
         n, p = len(tracer.problem.data.sample), int(tracer.penalized.sum())
-        calibration = _calibration(tracer.problem)
+        problem, start = tracer.problem, tracer.problem.start
+        calibration = _calibration(problem)
+        counted = ~wild_rows(problem.data, start.fit, start.weights)
 
         def value(losses: Floats, freedom: float, terms: int) -> float:
             k = min(terms, p // 2)
             models = lgamma(p + 1) - lgamma(k + 1) - lgamma(p - k + 1)
-            return 2 * calibration * losses.sum() + freedom * log(n) + 2 * self.gamma * models
+            deviance = 2 * calibration * losses.sum(where=counted)
+            return deviance + freedom * log(n) + 2 * self.gamma * models
 
         return value
 

@@ -76,9 +76,11 @@ class Tracer:
         lam, wanted = self.anchor, self.terms(self._start)
         for _ in range(8 if lam and len(wanted) else 0):
             self._solver.restart(self._start)
-            held = np.isin(wanted, self.terms(self._solver.solve(lam, ROUGH)))
-            if 2 * held.sum() > len(wanted):
+            found = self.terms(self._solver.solve(lam, ROUGH))
+            if 2 * np.isin(wanted, found).sum() > len(wanted):
                 return lam
+            if len(found) > 2 * len(wanted) + 5:
+                break
             lam *= 0.7
         return self.anchor
 

@@ -135,6 +135,20 @@ class QuasiFit(DataFit):
         return self.loss.weight(self.sample.stretch * self._standardized(eta)[0])
 
 
+class ComparableFit(QuasiFit):
+    """For comparing fits that are far apart, under a redescending psi.
+
+    The loss of a rejected row drifts without bound, up or down. So each row's loss is kept within
+    1 of rho of its deviance residual, which it otherwise is anyway.
+    """
+
+    def losses(self, eta: Floats) -> Floats:
+        stretch, size = self.sample.stretch, self._size
+        residual = np.sqrt(size * np.abs(self.family.deviance(self.sample.y, eta)))
+        plain = self._factor * self.loss.rho(stretch * residual) / stretch
+        return np.clip(super().losses(eta), plain - self._factor, plain + self._factor)
+
+
 @singledispatch
 def quasi_fit(loss: Loss, family: "GLMFamily", sample: Sample) -> DataFit:
     """A GLM's data fit for this kind of loss; other kinds register their own."""

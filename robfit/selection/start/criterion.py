@@ -1,9 +1,13 @@
 """What the search for a start minimizes: 2 n log(scale) + row charges + term charges."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from robfit.arrays import Floats, Ints
+from robfit.arrays import Bools, Floats, Ints
 from robfit.objective.scales import OUTLIER_CUTOFF
+from robfit.selection.start.cells import CLIP
+from robfit.selection.start.concentration import linear_predictors
 
 
 def row_charges(squares: Floats) -> Floats:
@@ -16,6 +20,29 @@ def row_charges(squares: Floats) -> Floats:
     rank = np.arange(n, 0, -1)
     caps = np.clip(4 + 2 * np.log((n + 1 - rank) / rank), 4, OUTLIER_CUTOFF**2)
     return np.minimum(np.sort(squares, axis=-1), caps).sum(axis=-1)
+
+
+def tamed_predictors(values: Floats, coef: Floats, agreeing: Bools) -> Iterator[Floats]:
+    """Linear predictors with the centre in place of wild cells; and of wild predictions.
+
+    A row is charged the least of its residuals under these. If it is x that is plainly wrong, the
+    row says nothing against the model, and must not make it cheaper to drop the column.
+    """
+    if (wild := np.abs(values) > CLIP).any():
+        yield linear_predictors(values * ~wild, coef)
+    plain = linear_predictors(values, coef)
+    wild, centre = far_out(plain, agreeing)
+    if wild.any():
+        yield np.where(wild, centre, plain)
+
+
+def far_out(values: Floats, agreeing: Bools) -> tuple[Bools, Floats]:
+    """Which values are wild beside those of the agreeing rows, and the mean of the latter."""
+    count = np.maximum(agreeing.sum(axis=-1, keepdims=True), 1)
+    centre = np.sum(values, axis=-1, where=agreeing, keepdims=True) / count
+    squares = np.square(values - centre)
+    variance = np.sum(squares, axis=-1, where=agreeing, keepdims=True) / count
+    return squares > CLIP**2 * variance, centre
 
 
 def term_charges(rows: Ints | int, candidates: int, terms: Ints) -> Floats:

@@ -14,6 +14,7 @@ from robfit.selection.options import Options
 from robfit.selection.refit import Refit, Refitter
 from robfit.selection.start.cells import Cells
 from robfit.selection.start.concentration import scaled_residuals
+from robfit.selection.start.criterion import far_out
 from robfit.selection.start.s_estimate import s_candidates
 from robfit.selection.start.search import Search
 from robfit.solvers.base import EXACT, ON_PATH
@@ -33,6 +34,15 @@ class Start:
     @property
     def variance(self) -> float:
         return _variance(self.family, self.fit.eta)
+
+
+def wild_rows(data: Data, fit: Refit, weights: Floats) -> Bools:
+    """The rejected rows that have a wild prediction, or a wild cell in a column of the fit."""
+    agreeing = weights >= data.sample.weights * Tukey().weight(np.array(OUTLIER_CUTOFF))
+    wild = far_out(fit.eta - data.sample.offset, agreeing)[0]
+    for column in fit.coef.support if not agreeing.all() else ():
+        wild |= far_out(data.x[:, column - 1], agreeing)[0]
+    return wild & ~agreeing
 
 
 def _variance(family: Family, eta: Floats) -> float:
@@ -60,31 +70,36 @@ def settle(data: Data, options: Options, coef: Solution, eta: Floats, family: Fa
     """Refit the terms of `coef` and estimate the dispersion in turn, until both stand still."""
     loss, sample = _settling_loss(options), data.sample
     columns = np.union1d(data.whole_groups(coef.support), data.columns_of(data.factors == 0))
-    refitter = Refitter(data, columns, _weights(data, options, eta, len(columns) + 1))
-    fit = Refit(coef, eta, refitter.rank)
-    precision = 1e-3 if data.factors.any() else 1e-9
+    weights = _weights(data, options, eta, len(columns) + 1)
+    refitter = Refitter(data, columns, weights)
+    fit, precision = Refit(coef, eta, refitter.rank), 1e-3 if data.factors.any() else 1e-9
+    guarded, trusted = not (family.linear or loss.convex), np.ones(len(eta), dtype=bool)
+    tame = ~wild_rows(data, fit, weights) if guarded else trusted
     for turn in range(_MOST_ALTERNATIONS):
         if options.scale is None:
-            family, before = family.estimated(loss, sample, fit.eta, fit.rank), family
+            family, before = (
+                family.estimated(loss, sample.take(tame), fit.eta[tame], fit.rank),
+                family,
+            )
         else:
             family = before = replace(family, scale=options.scale)
         if turn and abs(_variance(before, fit.eta) / _variance(family, fit.eta) - 1) <= precision:
             break
-        trusted = _trusted(family.datafit(loss, sample), fit.eta)
+        if guarded:
+            trusted = _trusted(family.datafit(loss, sample), fit.eta, tame)
         datafit = family.datafit(loss, replace(sample, leverage=sample.leverage * trusted))
         fit = refitter.finite(datafit, refitter.fit(datafit, fit.coef, ON_PATH))
     return Start(fit, family, _weights(data, options, fit.eta, fit.rank), trusted)
 
 
-def _trusted(datafit: DataFit, eta: Floats) -> Bools:
+def _trusted(datafit: DataFit, eta: Floats, tame: Bools) -> Bools:
     """All rows but the outliers that a redescending loss is meant to reject, yet cannot.
 
     Under a variance that grows with the squared mean, the Pearson residual of a y far below its
     mean is bounded. Such a row would keep its weight, and with leverage it would ruin the fit.
     """
-    if datafit.family.linear or datafit.loss.convex:
-        return np.ones(len(eta), dtype=bool)
-    low = datafit.family.normal_scores(datafit.sample, eta) < -OUTLIER_CUTOFF
+    scores = datafit.family.normal_scores(datafit.sample, eta)
+    low = scores < np.where(tame, -OUTLIER_CUTOFF, 0)
     return ~(low & (datafit.robustness_weights(eta + 20) > 0.01))
 
 
@@ -130,4 +145,6 @@ def _s_start(data: Data, options: Options, search: Search, rng: np.random.Genera
 
     few = starts if len(search.sample) == len(sample) else starts[:1]
     scale, fit = min(map(descended, few), key=lambda result: result[0])
-    return Start(fit, replace(family, scale=options.scale or scale), weights, np.ones(len(eta), bool))
+    return Start(
+        fit, replace(family, scale=options.scale or scale), weights, np.ones(len(eta), bool)
+    )

@@ -11,7 +11,7 @@ from robfit.objective.families import Family
 from robfit.objective.scales import OUTLIER_CUTOFF
 from robfit.selection.start import concentration, subsets
 from robfit.selection.start.cells import CLIP, Cells
-from robfit.selection.start.criterion import row_charges, term_charges
+from robfit.selection.start.criterion import row_charges, tamed_predictors, term_charges
 from robfit.selection.start.terms import Regressions, packed
 from robfit.solvers.stepwise import PADDING
 
@@ -120,16 +120,14 @@ class Search:
         return self._scored(columns, values, coef)
 
     def _scored(self, columns: Ints, values: Floats, coef: Floats) -> Candidates:
-        """A row with wild cells is charged less if it would fit with the medians in their place."""
         family, sample, fitted = self.family, self.sample, (columns != PADDING).sum(axis=1)
         eta = sample.offset + concentration.linear_predictors(values, coef)
         scale, residuals = concentration.scaled_residuals(family, sample, eta, fitted, self.robust)
-        squares = np.square(residuals)
-        if self.robust and (wild := np.abs(values) > CLIP).any():
-            tame = sample.offset + concentration.linear_predictors(values * ~wild, coef)
-            tamed = family.deviance_residuals(sample, tame) / scale[:, None]
-            squares = np.fmin(squares, np.square(tamed))
-        criterion = 2 * len(sample) * np.log(scale)
+        criterion, squares = 2 * len(sample) * np.log(scale), np.square(residuals)
+        if self.robust:
+            for tame in tamed_predictors(values, coef, squares <= OUTLIER_CUTOFF**2):
+                tamed = family.deviance_residuals(sample, sample.offset + tame) / scale[:, None]
+                squares = np.fmin(squares, np.square(tamed))
         criterion += row_charges(squares) if self.robust else squares.sum(axis=1)
         criterion += term_charges(len(sample), self._candidates, fitted - len(self.fixed))
         return Candidates(columns, coef, eta, residuals, np.nan_to_num(criterion, nan=1e300))
