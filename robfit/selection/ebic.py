@@ -89,7 +89,7 @@ class EBIC(Criterion):
     def formula(self, tracer: Tracer) -> Formula:
         n, p = len(tracer.problem.data.sample), int(tracer.penalized.sum())
         problem, start = tracer.problem, tracer.problem.start
-        calibration = _calibration(problem)
+        calibration = _calibration(problem, p)
         counted = ~wild_rows(problem.data, start.fit, start.weights)
 
         def value(losses: Floats, freedom: float, terms: int) -> float:
@@ -136,13 +136,19 @@ class RobEBIC(Criterion):
         return f"by RobEBIC (gamma = {self.gamma:g})"
 
 
-def _calibration(problem: Problem) -> float:
-    """E psi' / E psi^2 at the start, in the units of the losses."""
+def _calibration(problem: Problem, candidates: int) -> float:
+    """E psi' / E psi^2 at the start, in the units of the losses.
+
+    An estimated scale makes the gain of the best useless term an F variable near 2 log p. The
+    last factor brings it to the chi-square with the same tail.
+    """
     start, n = problem.start.fit, len(problem.data.sample)
     moments = scored_fit(problem.datafit, start.eta).expected(start.eta)
     curvature, square = (moment.mean() for moment in moments)
     if problem.datafit.family.linear:
-        square = square * n / max(n - start.rank, 1) + rounding_scale(problem.data.sample) ** 2
+        freedom = max(n - start.rank, 1)
+        square = square * n / freedom + rounding_scale(problem.data.sample) ** 2
+        square *= 1 + log(max(candidates, 1)) / freedom
     return float(curvature / square)
 
 
