@@ -8,7 +8,8 @@ import pandas as pd
 from robfit.arrays import Floats, Ints
 from robfit.design import Design
 from robfit.errors import InputError, require, require_number, warn
-from robfit.inference.one_step import OneStep, fitted_columns, tamed
+from robfit.inference.basis import selected_columns
+from robfit.inference.one_step import OneStep, tamed
 from robfit.parallel import Progress, numerics, run_tasks, suits_threads, task_seeds
 from robfit.selection import estimate as estimation
 from robfit.selection.data import Data
@@ -127,7 +128,7 @@ class _Bootstrap:
         raise InputError(f"The bootstrap's resamples cannot be fitted. {reason}")
 
     def _values(self, selection: Estimate, copies: Ints) -> Floats:
-        fitted, columns = fitted_columns(selection), self.columns
+        fitted, columns = np.setdiff1d(selected_columns(selection), 0), self.columns
         if len(fitted) + selection.data.intercept >= len(selection.eta):
             raise InputError('They select as many terms as they have rows: use method="debiased".')
         data = selection.data.take(copies)

@@ -10,8 +10,9 @@ from scipy.special import ndtr, ndtri
 from robfit.arrays import Bools, Floats, Ints
 from robfit.design import Design
 from robfit.errors import one_of, require_number
+from robfit.inference.basis import is_shrunk, selected_columns
 from robfit.inference.nodewise import NEWCOMERS, Nodewise
-from robfit.inference.one_step import OneStep, fitted_columns, tamed
+from robfit.inference.one_step import OneStep, tamed
 from robfit.objective.penalties import SCAD
 from robfit.parallel import Progress, numerics, run_tasks
 from robfit.selection import estimate as estimation
@@ -102,11 +103,11 @@ def _sparse_fit(estimate: Estimate) -> Estimate:
     Terms that were chosen to predict have soaked up noise, and with it part of every effect.
     """
     options = estimate.options
-    sparing = (options.lam.rescales and options.relax) or not estimate.data.factors.any()
-    if sparing and options.l1_bound is None:
+    penalized = estimate.data.factors.any()
+    if not is_shrunk(estimate) and (options.lam.rescales or not penalized):
         return estimate
     options = replace(options.in_worker(), l1_bound=None)
-    if estimate.data.factors.any():
+    if penalized:
         options = replace(options, penalty=SCAD(), lam=EBIC(), relax=True)
     return estimation.estimate(estimate.data, options)
 
@@ -126,7 +127,8 @@ class _Debiaser:
 
     @classmethod
     def of(cls, design: Design, estimate: Estimate, with_intercept: bool) -> Self:
-        data, fitted, aliased = estimate.data, fitted_columns(estimate), estimate.aliased
+        data, aliased = estimate.data, estimate.aliased
+        fitted = np.setdiff1d(selected_columns(estimate), 0)
         step = OneStep.at(data, estimate.datafit, estimate.eta, fitted)
         n, p = data.x.shape
         exact = np.isin(np.arange(1, p + 1), fitted) | (not estimate.options.loss.robust)

@@ -13,7 +13,6 @@ from robfit.arrays import Bools, Floats, Ints
 from robfit.objective.datafit import DataFit
 from robfit.objective.losses import Tukey
 from robfit.selection.data import Data
-from robfit.selection.estimate import Estimate
 from robfit.selection.start.cells import CLIP, Cells
 from robfit.solvers.columns import standardize
 
@@ -21,13 +20,6 @@ _LEAST_CURVATURE = 0.4  # as a share of the expected one: a redescending psi can
 _PRIOR_ROWS = 4.0  # the model's variance counts as this many rows beside the sandwich's
 _MOST_LEVERAGE = 0.8
 _MOST_WILD = 0.25  # a column with a larger share of far cells has two modes, not errors
-
-
-def fitted_columns(estimate: Estimate) -> Ints:
-    """The selected and the unpenalized columns, without the intercept."""
-    data = estimate.data
-    columns = np.union1d(estimate.coef.support, data.columns_of(data.factors == 0))
-    return np.setdiff1d(columns, estimate.aliased)
 
 
 def tamed(x: Floats, intercept: bool, exact: Bools) -> tuple[Floats, Bools]:
@@ -59,6 +51,7 @@ class OneStep:
 
     @classmethod
     def at(cls, data: Data, datafit: DataFit, eta: Floats, fitted: Ints) -> Self:
+        """`eta` is the fit on the `fitted` columns, among which the intercept is not listed."""
         score, curvature = datafit.derivatives(eta)
         expected, variance = datafit.expected(eta)
         far = np.abs(datafit.family.normal_scores(datafit.sample, eta)) > Tukey().c

@@ -177,7 +177,7 @@ def speed(arguments):
 
 STUDIES = {
     "debiased": partial(coverage, debiased_table, 200, 300),
-    "bootstrap": partial(coverage, partial(bootstrap_intervals, resamples=79), 120, 150),
+    "bootstrap": partial(coverage, partial(bootstrap_intervals, resamples=79), 200, 300),
     "stability": false_selections,
     "speed": speed,
 }

@@ -1,0 +1,85 @@
+"""The joblib path on this machine."""
+
+import os
+from threading import Event, Thread
+
+import numpy as np
+import pytest
+from joblib import parallel_config
+from threadpoolctl import threadpool_limits
+
+import robfit
+from robfit.parallel import numerics, run_tasks, task_seeds
+from tests.support import resample_tasks as tasks
+from tests.support.resample_data import everything, linear_fit
+
+
+@pytest.mark.parametrize("backend", ["loky", "threading"])
+def test_results_are_identical_for_any_number_of_workers(backend):
+    fit = linear_fit(0, n=60, p=150, outliers=5)
+    with parallel_config(backend=backend):
+        several = everything(fit, n_jobs=2)
+    np.testing.assert_array_equal(several, everything(fit, n_jobs=1))
+
+
+def test_workers_map_one_writable_copy_of_the_design():
+    files = run_tasks(tasks.mapped_file, np.ones((100, 100)), range(12), 2, False, "")
+    assert len(set(files)) == 1
+    assert files[0][1]
+
+
+def test_workers_use_one_blas_thread():
+    assert run_tasks(tasks.blas_threads, None, range(2), 2, False, "") == [{1}, {1}]
+
+
+def test_tasks_within_a_task_stay_in_its_worker():
+    for processes in run_tasks(tasks.nested_processes, None, range(2), 2, False, ""):
+        assert len(processes) == 1
+        assert os.getpid() not in processes
+
+
+def test_the_blas_limit_lasts_until_the_last_thread_leaves():
+    entered, may_leave = Event(), Event()
+
+    def early():
+        with numerics():
+            entered.set()
+            may_leave.wait()
+
+    with threadpool_limits(2, "blas"):
+        before, thread = tasks.blas_threads(), Thread(target=early)
+        thread.start()
+        entered.wait()
+        with numerics():
+            may_leave.set()
+            thread.join()
+            assert tasks.blas_threads() == {1}
+        assert tasks.blas_threads() == before
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends SIGINT")
+@pytest.mark.parametrize(("threads", "seconds", "most"), [(False, 60, 0), (True, 0.2, 20)])
+def test_ctrl_c_ends_the_work(tmp_path, threads, seconds, most):
+    shared = (os.getpid(), tmp_path, seconds)
+    with pytest.raises(KeyboardInterrupt):
+        run_tasks(tasks.interrupt, shared, range(200), 2, False, "", threads)
+    assert len(list(tmp_path.iterdir())) <= most
+
+
+@pytest.mark.parametrize(("progress", "shown"), [(True, True), (False, False), ("auto", False)])
+def test_progress_bar(capsys, progress, shown):
+    assert run_tasks(pow, 2, range(4), 1, progress, "powers") == [1, 2, 4, 8]
+    assert ("powers" in capsys.readouterr().err) == shown
+
+
+def test_seeds_differ_and_do_not_depend_on_their_number():
+    assert task_seeds(3, 50)[:10] == task_seeds(3, 10)
+    assert len({*task_seeds(3, 50), *task_seeds(4, 50)}) == 100
+
+
+@pytest.mark.parametrize(
+    ("n_jobs", "progress", "named"), [(0, False, "n_jobs"), (1.5, False, "n_jobs"), (1, 3, "progr")]
+)
+def test_bad_settings_are_named(n_jobs, progress, named):
+    with pytest.raises(robfit.InputError, match=named):
+        run_tasks(pow, 2, range(4), n_jobs, progress, "")
