@@ -2,14 +2,13 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from copy import copy
 from functools import cache, partial
-from threading import Lock
 from typing import Any, Literal, TypeVar
 
 import numpy as np
-from joblib import Parallel, delayed, effective_n_jobs, parallel_config
+from joblib import Parallel, delayed, parallel_config
 from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
@@ -26,32 +25,10 @@ _MAPPED_BYTES = 50_000  # larger arrays are written once, to a file that local w
 _blas = cache(ThreadpoolController)
 
 
-class _OneBlasThread:
-    """The limit holds for the whole process, so the last thread to leave is the one to lift it."""
-
-    def __init__(self) -> None:
-        self._lock, self._inside, self._limit = Lock(), 0, ExitStack()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._inside:
-                self._limit.enter_context(_blas().limit(limits=1, user_api="blas"))
-            self._inside += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._inside -= 1
-            if not self._inside:
-                self._limit.close()
-
-
-_one_blas_thread = _OneBlasThread()
-
-
 @contextmanager
 def numerics() -> Iterator[None]:
     """One BLAS thread, so that results never depend on their number; and no NumPy warnings."""
-    with _one_blas_thread, np.errstate(all="ignore"):
+    with _blas().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
         yield
 
 
@@ -103,8 +80,9 @@ def run_tasks(
     # Copy-on-write maps are writable, as the compiled kernels need their arrays to be.
     maps: dict[str, Any] = {"max_nbytes": _MAPPED_BYTES, "mmap_mode": "c"}
     pool = Parallel(n_jobs, return_as="generator", prefer="threads" if threads else None, **maps)
-    results = pool(delayed(_run)(work, task) for task in tasks)
-    return list(with_bar(results, progress, label, len(tasks)))
+    with numerics():  # held throughout, or a thread that finishes would lift the others' limit
+        results = pool(delayed(_run)(work, task) for task in tasks)
+        return list(with_bar(results, progress, label, len(tasks)))
 
 
 def _run(work: Callable[[Any], T], task: Any) -> T:
@@ -119,9 +97,9 @@ def _sent_once(work: Callable[[Any], T], n_jobs: int) -> Any:
     What joblib itself scatters is lost with the worker that holds it. The scheduler can make a
     submitted value anew.
     """
-    client = getattr(get_active_backend()[0], "client", None)
-    if client is None or effective_n_jobs(n_jobs) == 1:
+    backend = get_active_backend()[0]
+    if not hasattr(backend, "client") or backend.effective_n_jobs(n_jobs) == 1:
         return work
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
-        return client.submit(copy, work, pure=False)
+        return backend.client.submit(copy, work, pure=False)

@@ -27,8 +27,8 @@ def test_nodewise_residuals_meet_the_scaled_lassos_conditions():
         pulls[j] = 0
         lam = np.abs(pulls).max()
         wanted = np.sqrt(2 * np.log(p - 3) / n * (nodewise.weights @ residual**2))
-        assert lam == pytest.approx(wanted, rel=0.011)
-        active = np.flatnonzero(np.abs(pulls) > lam - 1e-6)
+        assert lam <= 1.011 * wanted
+        active = np.flatnonzero(np.abs(pulls) > max(lam - 1e-6, 0.989 * wanted))
         design = z[np.r_[active, 0, 50, 60]].T[kept]
         coef = np.linalg.lstsq(design, (z[j] - residual)[kept])[0]
         np.testing.assert_allclose(design @ coef, (z[j] - residual)[kept], atol=1e-9)

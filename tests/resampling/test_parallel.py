@@ -1,7 +1,6 @@
 """The joblib path on this machine."""
 
 import os
-from threading import Event, Thread
 
 import numpy as np
 import pytest
@@ -9,7 +8,7 @@ from joblib import parallel_config
 from threadpoolctl import threadpool_limits
 
 import robfit
-from robfit.parallel import numerics, run_tasks, task_seeds
+from robfit.parallel import run_tasks, task_seeds
 from tests.support import resample_tasks as tasks
 from tests.support.resample_data import everything, linear_fit
 
@@ -28,33 +27,18 @@ def test_workers_map_one_writable_copy_of_the_design():
     assert files[0][1]
 
 
-def test_workers_use_one_blas_thread():
-    assert run_tasks(tasks.blas_threads, None, range(2), 2, False, "") == [{1}, {1}]
+@pytest.mark.parametrize("threads", [False, True])
+def test_workers_use_one_blas_thread_and_the_users_setting_returns(threads):
+    with threadpool_limits(2, "blas"):
+        before = tasks.blas_threads()
+        assert run_tasks(tasks.blas_threads, None, range(9), 2, False, "", threads) == [{1}] * 9
+        assert tasks.blas_threads() == before
 
 
 def test_tasks_within_a_task_stay_in_its_worker():
     for processes in run_tasks(tasks.nested_processes, None, range(2), 2, False, ""):
         assert len(processes) == 1
         assert os.getpid() not in processes
-
-
-def test_the_blas_limit_lasts_until_the_last_thread_leaves():
-    entered, may_leave = Event(), Event()
-
-    def early():
-        with numerics():
-            entered.set()
-            may_leave.wait()
-
-    with threadpool_limits(2, "blas"):
-        before, thread = tasks.blas_threads(), Thread(target=early)
-        thread.start()
-        entered.wait()
-        with numerics():
-            may_leave.set()
-            thread.join()
-            assert tasks.blas_threads() == {1}
-        assert tasks.blas_threads() == before
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends SIGINT")

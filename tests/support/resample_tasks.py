@@ -10,6 +10,7 @@ from robfit.parallel import run_tasks
 
 
 def blas_threads(shared=None, task=None):
+    time.sleep(0.01)
     return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 
 
