@@ -15,9 +15,9 @@ _SINGULAR = 1e-14  # an eigenvalue this far below the largest is rounding error
 def selected_columns(estimate: Estimate) -> Ints:
     """The intercept and the model's columns, even one whose coefficient happens to be 0."""
     data = estimate.data
-    slopes = np.union1d(
-        data.whole_groups(estimate.coef.support), data.columns_of(data.factors == 0)
-    )
+    slopes = data.whole_groups(estimate.coef.support)
+    if estimate.options.l1_bound is None:
+        slopes = np.union1d(slopes, data.columns_of(data.factors == 0))
     slopes = np.setdiff1d(slopes, estimate.aliased, assume_unique=True)
     return np.append(np.zeros(int(data.intercept), dtype=int), slopes)
 

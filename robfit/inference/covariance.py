@@ -121,7 +121,11 @@ def _model_meat(datafit: DataFit, eta: Floats, z: Floats, square: Floats) -> Flo
 
 @_model_meat.register
 def _quasi_meat(datafit: QuasiFit, eta: Floats, z: Floats, square: Floats) -> Floats:
-    """Cantoni and Ronchetti's Q, which takes off the mean correction and not each row's own."""
+    """Cantoni and Ronchetti's Q, which takes off the mean correction and not each row's own.
+
+    As in R, a prior weight that multiplies a row's loss counts as that many observations.
+    """
+    copies = datafit.family.split(datafit.sample.weights)[1]
     corrections = datafit.corrections(eta)
     total = corrections @ z
-    return gram(z, square + corrections**2) - np.outer(total, total) / len(z)
+    return gram(z, (square + corrections**2) / copies) - np.outer(total, total) / copies.sum()

@@ -6,6 +6,7 @@ import numpy as np
 
 from robfit.arrays import Bools, Floats, Ints
 from robfit.inference.basis import is_shrunk, selected_columns
+from robfit.inference.influence import Expansion
 from robfit.objective.losses import Loss
 from robfit.objective.quantile import Quantile
 from robfit.objective.scales import OUTLIER_CUTOFF, reweighted_scale
@@ -21,23 +22,23 @@ def error_centre(loss: Loss, estimate: Estimate) -> float:
     return 0.0
 
 
-def _quantile_centre(loss: Loss, estimate: Estimate) -> float:
+@error_centre.register
+def _quantile_centre(loss: Quantile, estimate: Estimate) -> float:
     """A quantile other than the median leaves most residuals on one side."""
     residuals = estimate.datafit.family.pearson_residuals(estimate.data.sample, estimate.eta)
     return float(np.median(residuals))
-
-
-error_centre.register(Quantile, _quantile_centre)
 
 
 class Outliers:
     def __init__(self, estimate: Estimate) -> None:
         self._estimate, sample = estimate, estimate.data.sample
         centre = error_centre(estimate.options.loss, estimate) / np.sqrt(sample.weights)
-        self.scores = estimate.datafit.family.normal_scores(sample, estimate.eta + centre)
+        normal_scores = estimate.datafit.family.normal_scores
+        self.scores = normal_scores(sample, estimate.eta + centre)
         if is_shrunk(estimate) and estimate.options.scale is None:
-            # Shrinking widens every residual, which makes none of them an outlier.
-            self.scores = self.scores / max(1.0, float(reweighted_scale(self.scores)))
+            # The bias of shrinking widens every row's error, which makes none of them an outlier.
+            held_out = normal_scores(sample, Expansion.of(estimate).held_out_eta() + centre)
+            self.scores = self.scores / max(1.0, float(reweighted_scale(held_out)))
         self.flagged: Bools = ~(np.abs(self.scores) <= OUTLIER_CUTOFF)
 
     @cached_property

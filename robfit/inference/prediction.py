@@ -10,9 +10,12 @@ from robfit.inference.influence import Expansion
 from robfit.inference.outliers import error_centre
 from robfit.inference.significance import critical_value
 from robfit.objective.families import Family
+from robfit.objective.glm import GLMFamily
+from robfit.objective.losses import Classical
 from robfit.selection.estimate import Estimate
 
 Bounds = tuple[Floats, Floats]
+_GROSS = 4.5  # in scales
 
 
 def confidence_bounds(wald: Wald, x: Floats, columns: Ints, offset: Floats, level: float) -> Bounds:
@@ -28,20 +31,27 @@ def prediction_bounds(
     """The family's quantiles around `eta`, moved out for the error in it."""
     held = is_shrunk(estimate) or estimate.separated
     family, variance, fitted = (_shrunk if held else _unshrunk)(estimate, x, columns)
-    tail = (1 - level) / 2
-    if family.linear:
-        centre = eta + error_centre(estimate.options.loss, estimate) / np.sqrt(weights)
-        spread = np.sqrt(family.scale**2 / weights + variance)
-        reach = -stdtrit(len(estimate.eta) - fitted, tail) * spread
-        return centre - reach, centre + reach
-    known = np.isfinite(eta + variance + weights)
+    if isinstance(family, GLMFamily):
+        return _quantile_bounds(family, eta, variance, weights, level)
+    centre = eta + error_centre(estimate.options.loss, estimate) / np.sqrt(weights)
+    spread = np.sqrt(family.scale**2 / weights + variance)
+    reach = -stdtrit(len(estimate.eta) - fitted, (1 - level) / 2) * spread
+    return centre - reach, centre + reach
+
+
+def _quantile_bounds(
+    family: GLMFamily, eta: Floats, variance: Floats, weights: Floats, level: float
+) -> Bounds:
+    """Eta moves as far as makes the noise and its own error add up, were both normal."""
+    known, tail = np.isfinite(eta + variance + weights), (1 - level) / 2
     eta, variance, weights = eta[known], variance[known], weights[known]
-    noise = family.scale * np.sqrt(family.variance(family.mean(eta)) / weights)
+    copies = family.split(weights)[1]
+    noise = family.scale * np.sqrt(family.variance(family.mean(eta)) * copies / weights)
     noise = noise / family.mean_slope(eta)  # on the link scale
     shift = critical_value(level) * variance / (np.sqrt(noise**2 + variance) + noise)
     bounds = np.full((2, len(known)), np.nan)
-    bounds[0, known] = family.quantile(tail, eta - shift, weights)  # type: ignore[attr-defined]
-    bounds[1, known] = family.quantile(1 - tail, eta + shift, weights)  # type: ignore[attr-defined]
+    bounds[0, known] = family.quantile(tail, eta - shift, weights)
+    bounds[1, known] = family.quantile(1 - tail, eta + shift, weights)
     return bounds[0], bounds[1]
 
 
@@ -65,9 +75,14 @@ def _shrunk(estimate: Estimate, x: Floats, columns: Ints) -> tuple[Family, Float
 
 
 def _error_family(estimate: Estimate, eta: Floats, fitted: int) -> Family:
-    """The scale that the loss used may be inflated by outliers, so it is estimated afresh."""
+    """With the SD of all but gross errors.
+
+    The loss's own scale may be inflated by outliers, or too small for errors with long tails.
+    """
     family, sample, options = estimate.datafit.family, estimate.data.sample, estimate.options
     if not family.linear or options.scale is not None:
         return family
-    centre = error_centre(options.loss, estimate) / np.sqrt(sample.weights)
-    return family.estimated(options.loss, sample, eta + centre, fitted)
+    eta = eta + error_centre(options.loss, estimate) / np.sqrt(sample.weights)
+    scores = family.estimated(options.loss, sample, eta, fitted).normal_scores(sample, eta)
+    rows = (np.abs(scores) <= _GROSS) | (not options.loss.robust)
+    return family.estimated(Classical(), sample.take(rows), eta[rows], fitted)

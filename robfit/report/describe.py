@@ -14,6 +14,7 @@ from robfit.report.wording import counted
 from robfit.selection.estimate import Estimate
 
 _LONGEST_FORMULA = 200
+_ADJUSTMENTS = {"holm": "Holm", "bh": "Benjamini-Hochberg"}
 _ERRORS = {"sandwich": "sandwich", "hc0": "uncorrected sandwich", "model": "model-based"}
 
 
@@ -26,6 +27,25 @@ def wald_summary(
     columns |= coefficient_tests(wald, level)
     remarks = [*_wald_remarks(estimate, wald, columns["std_error"]), estimate.options.loss.remark]
     return _summary(design, estimate, wald.numbers, columns, level, most, remarks)
+
+
+def debiased_summary(
+    design: Design,
+    estimate: Estimate,
+    numbers: Ints,
+    table: pd.DataFrame,
+    level: float,
+    most: int | None,
+    adjust: str | None,
+) -> Summary:
+    """`table` has the debiased estimates of these columns."""
+    table = table.rename(columns={"estimate": "debiased", "p": "p_value"})
+    columns = {"estimate": estimate.coef.at(numbers)} | {c: table[c].to_numpy() for c in table}
+    remarks = ["Tests and intervals are debiased: they do not take the selection as given."]
+    if adjust is not None:
+        tests = counted(int(table["p_value"].count()), "test")
+        remarks.append(f"Adjusted p-values: {_ADJUSTMENTS[adjust.lower()]}, over {tests}.")
+    return _summary(design, estimate, numbers, columns, level, most, remarks)
 
 
 def _summary(

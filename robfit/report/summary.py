@@ -163,6 +163,8 @@ def _shortened(name: str) -> str:
 def _wrapped(line: str) -> str:
     if len(line) <= _WIDTH:
         return line
+    if "   " in line:
+        return "\n".join(map(_wrapped, line.split("   ")))
     return "\n".join(textwrap.wrap(line, _WIDTH, subsequent_indent="  ", break_on_hyphens=False))
 
 

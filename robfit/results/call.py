@@ -15,6 +15,7 @@ from robfit.selection.rules import Rule
 
 _FORMULA_OPTIONS = ("weights", "na_action")
 _MATRIX_OPTIONS = (*_FORMULA_OPTIONS, "offset", "intercept")
+_ALL_OPTIONS = {*Options.__dataclass_fields__, *_MATRIX_OPTIONS}
 
 Context = Mapping[str, Any]
 
@@ -65,14 +66,9 @@ class Call:
             call = replace(call, data=changes.pop("X", call.data), y=changes.pop("y", call.y))
         elif formula is not None:
             call = replace(call, formula=updated_formula(self.formula or "", formula))
-        options, penalty = dict(self.options), changes.get("penalty")
+        penalty = changes.get("penalty")
         if penalty is not None and not Penalty.parse("penalty", penalty).penalizes:
             changes = {"lam": None, "penalty_factor": None} | changes
-        for name, value in changes.items():
-            options[name] = value
-            if value is None and (name in self.options or name in _RESETTABLE):
-                del options[name]
-        return replace(call, options=options)
-
-
-_RESETTABLE = {*Options.__dataclass_fields__, *_MATRIX_OPTIONS}
+        options = self.options | changes
+        unset = {name for name in _ALL_OPTIONS if options.get(name) is None}
+        return replace(call, options={name: options[name] for name in options if name not in unset})

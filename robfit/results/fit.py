@@ -6,25 +6,28 @@ import numpy as np
 import pandas as pd
 
 from robfit.arrays import Ints
-from robfit.design import row_values
-from robfit.errors import InputError, one_of, require, require_number, suggestion, warn
+from robfit.errors import InputError, require_number, warn
 from robfit.inference.basis import selected_columns
+from robfit.inference.bootstrap import bootstrap_intervals
 from robfit.inference.covariance import Wald
-from robfit.inference.influence import Expansion, diagnostics
-from robfit.inference.outliers import KINDS, Outliers
+from robfit.inference.debiased import debiased_table
 from robfit.inference.significance import coefficient_tests, term_tests
+from robfit.inference.stability import Stability, stability
 from robfit.parallel import numerics
 from robfit.report.concerns import concerns
-from robfit.report.describe import wald_summary
+from robfit.report.describe import debiased_summary, wald_summary
 from robfit.report.summary import Summary
+from robfit.results.arguments import checked_method, cluster_codes, named_columns, settings_for
 from robfit.results.call import Call, Context, caller
-from robfit.results.model import Model
-from robfit.results.points import influence_at
+from robfit.results.examined import Examined
 from robfit.selection.data import Data
 from robfit.selection.estimate import estimate
 
+_WORK = ("n_jobs", "progress")
+_METHODS = {"wald": (), "debiased": _WORK, "bootstrap": ("resamples", "seed", *_WORK)}
 
-class Fit(Model):
+
+class Fit(Examined):
     """A fitted model, as `robfit.fit` returns it. It pickles, with its data.
 
     Attributes
@@ -61,35 +64,20 @@ class Fit(Model):
         return cls(call, design, result)
 
     def _wald(self, kind: str, cluster: Any) -> Wald:
-        if cluster is None:
-            return Wald(self._estimate, kind)
-        design, data = self._design, self._call.data
-        if isinstance(data, pd.DataFrame) and not (
-            len(data) == design.n_input and data.index[design.positions].equals(design.index)
-        ):
-            raise InputError("The data's rows have changed since the fit: fit again to cluster.")
-        codes = pd.factorize(row_values(design, data, cluster, "cluster"))[0]
-        return Wald(self._estimate, kind, codes)
+        return Wald(self._estimate, kind, cluster_codes(self._design, self._call.data, cluster))
 
     def _numbers(self, parm: Any) -> Ints:
-        """The columns that names of coefficients or terms stand for; by default the selected."""
         if parm is None:
             return selected_columns(self._estimate)
-        design, names, found = self._design, self._names, []
-        for name in map(str, parm if np.iterable(parm) and not isinstance(parm, str) else [parm]):
-            if name in names[self._first :]:
-                found.append(names[self._first :].get_loc(name) + self._first)
-            elif name in design.term_names:
-                found += list(np.flatnonzero(design.term_of == design.term_names.get_loc(name)) + 1)
-            else:
-                hint = suggestion(name, names[self._first :])
-                raise InputError(f"parm names {name!r}, which is no coefficient or term.{hint}")
-        return np.array(list(dict.fromkeys(found)), dtype=int)
+        return named_columns(self._design, parm)
 
     @numerics()
     def summary(
         self,
         *,
+        method: str = "wald",
+        parm: Any = None,
+        adjust: str | None = None,
         level: float = 0.95,
         kind: str = "sandwich",
         cluster: Any = None,
@@ -99,9 +87,15 @@ class Fit(Model):
 
         Parameters
         ----------
+        method : {"wald", "debiased"}
+            As for `confint`.
+        parm : str or list of str, optional
+            The coefficients or terms to debias; ``m.coef.index`` names them all.
+        adjust : {None, "holm", "bh"}
+            Adjust the debiased p-values for their number.
         level : float
         kind, cluster
-            The standard errors, as for `vcov`.
+            Wald standard errors, as for `vcov`.
         max_rows : int or None
             How many coefficients to print: the strongest. `Summary.table` has them all.
 
@@ -119,8 +113,17 @@ class Fit(Model):
         require_number("level", level, 0, 1)
         if max_rows is not None:
             require_number("max_rows", max_rows, whole=True)
-        wald = self._wald(kind, cluster)
-        return wald_summary(self._design, self._estimate, wald, level, max_rows)
+        design, result = self._design, self._estimate
+        if checked_method(method, ("wald", "debiased"), kind, cluster) == "debiased":
+            numbers, work = (
+                self._numbers(parm),
+                settings_for(self._estimate.options, {}, _WORK, method),
+            )
+            table = debiased_table(design, result, numbers, level=level, adjust=adjust, **work)
+            return debiased_summary(design, result, numbers, table, level, max_rows, adjust)
+        if parm is not None or adjust is not None:
+            raise InputError('parm and adjust need method="debiased": add it, or drop them.')
+        return wald_summary(design, result, self._wald(kind, cluster), level, max_rows)
 
     @numerics()
     def vcov(self, kind: str = "sandwich", cluster: Any = None) -> pd.DataFrame:
@@ -158,7 +161,6 @@ class Fit(Model):
         wald = self._wald(kind, cluster).require()
         return pd.DataFrame(wald.covariance, self._names[wald.numbers], self._names[wald.numbers])
 
-    @numerics()
     def confint(
         self,
         parm: Any = None,
@@ -167,6 +169,7 @@ class Fit(Model):
         *,
         kind: str = "sandwich",
         cluster: Any = None,
+        **resampling: Any,
     ) -> pd.DataFrame:
         """Confidence intervals for coefficients.
 
@@ -175,10 +178,14 @@ class Fit(Model):
         parm : str or list of str, optional
             Names of coefficients or terms. The default is the intercept and the selected ones.
         level : float
-        method : {"wald"}
-            "wald" is centred on the unpenalized refit, and takes the selection as given.
+        method : {"wald", "debiased", "bootstrap"}
+            "wald" is centred on the unpenalized refit, and takes the selection as given. The
+            others do not, and suit any coefficient, selected or not.
         kind, cluster
             The standard errors of Wald intervals, as for `vcov`.
+        **resampling
+            `n_jobs` and `progress`; for the bootstrap also `seed` and `resamples` (400). The
+            first three default to the fit's own.
 
         Returns
         -------
@@ -193,15 +200,24 @@ class Fit(Model):
                   lower  upper
         Air.Flow    0.6    1.3
         """
-        one_of("method", method, ("wald",))
+        method, numbers = checked_method(method, _METHODS, kind, cluster), self._numbers(parm)
         require_number("level", level, 0, 1)
-        numbers, wald = self._numbers(parm), self._wald(kind, cluster).require()
+        settings = settings_for(
+            self._estimate.options, resampling, _METHODS[method], f'method="{method}"'
+        )
+        if method != "wald":
+            intervals = debiased_table if method == "debiased" else bootstrap_intervals
+            table = intervals(self._design, self._estimate, numbers, level=level, **settings)
+            return table[["lower", "upper"]]
+        with numerics():
+            wald = self._wald(kind, cluster).require()
+            tests = coefficient_tests(wald, level)
         if len(absent := np.setdiff1d(numbers, wald.numbers)):
             raise InputError(
                 f"{self._names[absent[0]]!r} is not selected, so it has no Wald interval. "
                 'Use method="debiased".'
             )
-        tests, places = coefficient_tests(wald, level), np.searchsorted(wald.numbers, numbers)
+        places = np.searchsorted(wald.numbers, numbers)
         bounds = {end: tests[end][places] for end in ("lower", "upper")}
         return pd.DataFrame(bounds, self._names[numbers])
 
@@ -229,101 +245,35 @@ class Fit(Model):
         """
         return term_tests(self._design, self._wald(kind, cluster).require())
 
-    @numerics()
-    def outliers(self, all: bool = False) -> pd.DataFrame:
-        """The rows whose response is more than 3 scales from the fit, or as improbable as that.
+    def stability(self, **settings: Any) -> Stability:
+        """How often each penalized term is selected in random halves of the rows.
 
         Parameters
         ----------
-        all : bool
-            List the other rows too.
+        subsamples : int, default 100
+            The number of half-samples, which come in complementary pairs.
+        false_selections : float, default 1
+            The expected number of false selections to allow. It sets the threshold.
+        terms : int, optional
+            How many terms each half-sample selects.
+        seed, n_jobs, progress
+            By default the fit's own.
 
         Returns
         -------
-        DataFrame
-            `residual` is in scales; in a GLM it is the normal quantile of the response's tail
-            probability. `weight` is the robustness weight, and `distance` the robust distance in
-            the selected columns. `kind` is "vertical", or "bad leverage" if the distance is large
-            too; the other rows are "regular" or "good leverage".
+        Stability
+            With `frequencies`, `threshold` and `selected`.
 
         Examples
         --------
         >>> import robfit
-        >>> m = robfit.fit("Y ~ .", robfit.datasets.load("hbk"), penalty="none")
-        >>> m.outliers(all=True)["kind"][8:12].tolist()
-        ['bad leverage', 'bad leverage', 'good leverage', 'good leverage']
+        >>> m = robfit.fit("stack.loss ~ .", robfit.datasets.load("stackloss"))
+        >>> m.stability(subsamples=20).frequencies.idxmax()
+        'Air.Flow'
         """
-        require(isinstance(all, bool | np.bool_), "all", all, "True or False")
-        outliers = Outliers(self._estimate)
-        rows = np.flatnonzero(outliers.flagged | all)
-        distances, kinds = outliers.placed(rows)
-        table = {
-            "residual": outliers.scores[rows],
-            "weight": self.robustness_weights.to_numpy()[rows],
-            "distance": distances,
-            "kind": np.array(KINDS)[kinds],
-        }
-        return pd.DataFrame(table, self._design.index[rows])
-
-    @numerics()
-    def influence(
-        self, newdata: Any = None, *, weights: Any = None, offset: Any = None
-    ) -> pd.DataFrame:
-        """The influence function of `coef`, with the penalty's terms unless the fit is relaxed.
-
-        One more row at a point moves the coefficients by about its influence over `nobs`. Lambda,
-        the scale, the standardization and the selection are held fixed.
-
-        Parameters
-        ----------
-        newdata : DataFrame or (X, y), optional
-            Points with their responses. The default is the rows of the fit.
-        weights, offset
-            Those of the new points, as for `predict`.
-
-        Returns
-        -------
-        DataFrame
-            A row for each point; a column for the intercept and each selected coefficient.
-
-        Examples
-        --------
-        >>> import robfit
-        >>> m = robfit.fit("log.light ~ log.Te", robfit.datasets.load("starsCYG"), penalty="none")
-        >>> m.influence({"log.Te": [4.4], "log.light": [100]}).abs()
-           (Intercept)  log.Te
-        0          0.0     0.0
-        """
-        expansion = Expansion.of(self._estimate)
-        if newdata is None:
-            for name, given in (("weights", weights), ("offset", offset)):
-                require(given is None, name, "...", "newdata too; the fit's rows have their own")
-            values, index = expansion.at_data(), self._design.index
-        else:
-            values, index = influence_at(self, expansion, newdata, weights, offset)
-        names = self._names[expansion.basis.numbers]
-        return pd.DataFrame(expansion.basis.to_data(values), index, names)
-
-    @numerics()
-    def diagnostics(self) -> pd.Series:
-        """Check that the solution is a strict local minimum, and how much one row can move it.
-
-        Returns
-        -------
-        Series
-            `kkt_residual` is the largest breach of the first-order conditions, and
-            `smallest_eigenvalue` that of the objective's Hessian M + P2, positive at a strict
-            local minimum; both are at `penalized_coef`, on standardized columns.
-            `gross_error_sensitivity` is the largest norm of a row of `influence()`.
-
-        Examples
-        --------
-        >>> import robfit
-        >>> checks = robfit.fit("stack.loss ~ .", robfit.datasets.load("stackloss")).diagnostics()
-        >>> bool(checks.kkt_residual < 1e-6 < checks.smallest_eigenvalue)
-        True
-        """
-        return pd.Series(diagnostics(self._estimate))
+        valid = ("subsamples", "false_selections", "terms", "seed", *_WORK)
+        settings = settings_for(self._estimate.options, settings, valid, "stability()")
+        return stability(self._design, self._estimate, **settings)
 
     def update(self, formula: str | None = None, data: Any = None, **options: Any) -> Self:
         """Fit again with changes.

@@ -6,7 +6,7 @@ import pandas as pd
 
 from robfit.arrays import Floats, Ints
 from robfit.design import Design, NewRows
-from robfit.errors import one_of, require, require_number
+from robfit.errors import InputError, one_of, require, require_number
 from robfit.inference.basis import selected_columns
 from robfit.inference.covariance import Wald
 from robfit.inference.prediction import Bounds, confidence_bounds, prediction_bounds
@@ -179,7 +179,8 @@ class Model(Result):
             suits = kind == "response" or (kind == "link" and interval == "confidence")
             wanted = f'"response" for a {interval} interval'
             require(suits or self.family.linear, "type", type, wanted)
-        require(weights is None or interval == "prediction", "weights", "...", _WEIGHTS_UNUSED)
+        if weights is not None and interval != "prediction":
+            raise InputError('weights matter only to interval="prediction": add it, or drop them.')
         require_number("level", level, 0, 1)
         rows = rows_of(design, newdata, columns, offset)
         own = newdata is None
@@ -216,6 +217,3 @@ class Model(Result):
             f"<robfit.Fit: {formula}; {kinds}; {size:,} of {len(self._design.names):,} columns, "
             f"{self.nobs:,} rows, lambda = {self.lam:.4g}>"
         )
-
-
-_WEIGHTS_UNUSED = 'interval="prediction" too; nothing else depends on the weights of new rows'

@@ -22,16 +22,22 @@ def rows_of(
 ) -> NewRows:
     """Some columns of the design, at new data or else at the rows of the fit."""
     if newdata is None:
-        require(offset is None, "offset", "...", "newdata too; the fit's rows have their own")
+        refuse_without_rows(offset=offset)
         return NewRows(design.x[:, columns], design.offset, design.index, design.y)
     rows = design.encoder.encode(newdata, columns, response)
-    if design.formula is not None:
-        require(offset is None, "offset", "...", "the variables of offset() in newdata instead")
-    elif offset is not None:
+    if offset is not None:
+        if design.formula is not None:
+            raise InputError("A formula's offset comes from its offset() term: drop offset=.")
         return replace(rows, offset=_per_row(offset, newdata, rows.index, "offset"))
-    elif design.offset.any():
+    if design.formula is None and design.offset.any():
         raise InputError("The fit has an offset, so new rows need one too: give offset=.")
     return rows
+
+
+def refuse_without_rows(**arguments: Any) -> None:
+    for name, given in arguments.items():
+        if given is not None:
+            raise InputError(f"{name} describes new rows: give newdata too, or drop {name}=.")
 
 
 def prior_weights(design: Design, newdata: Any, rows: NewRows, given: Any, fitted: Any) -> Floats:

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import robfit
+from robfit.parallel import numerics
 from robfit.selection.refit import Refitter
 from robfit.solvers.base import EXACT, solver_for
 from robfit.solvers.columns import standardize
@@ -17,6 +18,7 @@ PENALTIES = ["lasso", "scad", "mcp", "enet", "ridge", "adaptive", robfit.SCAD(al
 STEP = 1e-3
 
 
+@numerics()
 def refitted(model, row, step):
     """The coefficients with the row counted 1 + step times, and all else held fixed."""
     estimate = model._estimate
