@@ -92,11 +92,16 @@ def _centre_and_spread(ordered: Floats) -> tuple[Floats, Floats, Floats]:
 def _scatter(z: Floats, trusted: Bools) -> tuple[Floats, Floats]:
     """A centre and a whitening matrix: the tightest half of the rows, regrown to all that fit it.
 
-    The half is sought as for the minimum covariance determinant, from two starts.
+    The half is sought as for the minimum covariance determinant, from the rows nearest the
+    median in the columns' axes and in the principal axes, and from the trusted rows.
     """
-    (n, k), norms = z.shape, np.einsum("ij,ij->i", z, z)
-    half = (n + k + 1) // 2
-    starts = [np.argsort(norms)[:half]]
+    n, k = z.shape
+    half, norms = (n + k + 1) // 2, np.einsum("ij,ij->i", z, z)
+    signs = z / np.sqrt(np.maximum(norms, 1))[:, None]
+    turned = z @ np.linalg.eigh(signs.T @ signs)[1]
+    centre, spread, _ = _centre_and_spread(np.sort(turned.T, axis=1))
+    turned_norms = np.square((turned - centre) / spread).sum(axis=1)
+    starts = [np.argsort(each)[:half] for each in (norms, turned_norms)]
     if half <= trusted.sum() < n:
         starts.append(np.flatnonzero(trusted))
     ellipsoid = min((_concentrated(z, rows, half) for rows in starts), key=lambda each: each.volume)

@@ -8,7 +8,7 @@ from robfit.arrays import Floats
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def some(items: Sequence[object], most: int = 6) -> str:
