@@ -1,6 +1,7 @@
 """The selected columns, centred and scaled so that their cross-products are well conditioned."""
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from robfit.arrays import Floats, Ints
 from robfit.selection.estimate import Estimate
 
+_BLOCK_ROWS = 500
 _FARTHEST = 1e140  # in spreads: products of two cells stay finite
 _SINGULAR = 1e-14  # an eigenvalue this far below the largest is rounding error
 
@@ -64,7 +66,21 @@ class Basis:
 
 def gram(z: Floats, weights: Floats) -> Floats:
     """z' diag(weights) z."""
-    return (z.T * weights) @ z
+    return reduce(np.add, ((z[rows].T * weights[rows]) @ z[rows] for rows in _blocks(z)))
+
+
+def leverages(z: Floats, weights: Floats) -> Floats:
+    """The diagonal of the hat matrix under these weights."""
+    inverse, parts = inverted(gram(z, weights))[0], []
+    for rows in _blocks(z):
+        parts.append(np.einsum("ij,ij->i", z[rows] @ inverse, z[rows]))
+    return weights * np.concatenate(parts)
+
+
+def _blocks(z: Floats) -> list[slice]:
+    """Runs of rows that fit in the cache, if the columns are few."""
+    size = max(_BLOCK_ROWS, 20 * z.shape[1])
+    return [slice(first, first + size) for first in range(0, len(z), size)]
 
 
 def inverted(matrix: Floats) -> tuple[Floats, Floats]:

@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 
 from robfit.arrays import Floats, Ints
 from robfit.errors import InputError, one_of
-from robfit.inference.basis import Basis, gram, inverted, is_shrunk, selected_columns
+from robfit.inference.basis import Basis, gram, inverted, is_shrunk, leverages, selected_columns
 from robfit.objective.datafit import DataFit
 from robfit.objective.glm.quasi import QuasiFit
 from robfit.selection.estimate import Estimate
@@ -90,8 +90,9 @@ class Wald:
         """The standard errors, in the data's units."""
         errors = np.full(len(self.numbers), np.nan)
         if not self.obstacle:
-            sizes = np.abs(self._contrasts).max(axis=1, initial=0)
-            errors[self._used] = sizes * np.sqrt(self.variances(self._contrasts / sizes[:, None]))
+            contrasts = self._contrasts
+            sizes = np.abs(contrasts).max(axis=1, initial=0)
+            errors[self._used] = sizes * np.sqrt(self.variances(contrasts / sizes[:, None]))
         return errors
 
     @property
@@ -107,8 +108,7 @@ class Wald:
 def _held_out_squares(datafit: DataFit, eta: Floats, z: Floats, score: Floats) -> Floats:
     """Each squared score as if its row had been left out of the fit: HC3, for least squares."""
     curvature, square = datafit.expected(eta)
-    weighted = z * np.sqrt(np.maximum(curvature, 0) * datafit.robustness_weights(eta))[:, None]
-    leverage = np.einsum("ij,ij->i", weighted @ inverted(weighted.T @ weighted)[0], weighted)
+    leverage = leverages(z, np.maximum(curvature, 0) * datafit.robustness_weights(eta))
     return np.where(leverage < _SELF_FITTED, np.square(score / (1 - leverage)), square)
 
 

@@ -104,7 +104,8 @@ def _scatter(z: Floats, trusted: Bools) -> tuple[Floats, Floats]:
     starts = [np.argsort(each)[:half] for each in (norms, turned_norms)]
     if half <= trusted.sum() < n:
         starts.append(np.flatnonzero(trusted))
-    ellipsoid = min((_concentrated(z, rows, half) for rows in starts), key=lambda each: each.volume)
+    halves = (_Ellipsoid(z, rows).tightened(half).tightened(half) for rows in starts)
+    ellipsoid = min(halves, key=lambda each: each.volume)
     for _ in range(_MOST_STEPS):
         size = ellipsoid.size
         limit = k * (size + 1) / (size - k) * fdtri(k, size - k, 1 - _GROWTH_TAIL)
@@ -120,26 +121,21 @@ def _shortfall(k: int, share: float) -> float:
     return share / chdtr(k + 2, chdtri(k, 1 - share))
 
 
-def _concentrated(z: Floats, rows: Ints, half: int) -> "_Ellipsoid":
-    ellipsoid = _Ellipsoid(z, rows)
-    for step in range(_MOST_STEPS):
-        before, ellipsoid = ellipsoid, _Ellipsoid(z, np.argsort(ellipsoid.squares)[:half])
-        if step and ellipsoid.volume > before.volume - 0.01 * z.shape[1]:
-            break
-    return ellipsoid
-
-
 class _Ellipsoid:
     """The mean and covariance of some rows, and every row's squared distance under them."""
 
     def __init__(self, z: Floats, rows: Ints) -> None:
-        self.size, self.centre = len(rows), z[rows].mean(axis=0)
+        self._z, self.size, self.centre = z, len(rows), z[rows].sum(axis=0) / len(rows)
         centred = z - self.centre
         inside = centred[rows]
         covariance = inside.T @ inside / (self.size - 1)
-        covariance += np.diag(_RIDGE * np.maximum(np.diag(covariance), 1))
+        covariance.flat[:: z.shape[1] + 1] += _RIDGE * np.maximum(covariance.diagonal(), 1)
         factor = lapack.dpotrf(covariance)[0]
-        self.volume = float(np.log(np.diag(factor)).sum())  # its logarithm
+        self.volume = float(np.log(factor.diagonal()).sum())  # its logarithm
         self.whitening = lapack.dtrtri(factor)[0]
         whitened = centred @ self.whitening
         self.squares = np.einsum("ij,ij->i", whitened, whitened)
+
+    def tightened(self, size: int) -> "_Ellipsoid":
+        """That of the nearest rows."""
+        return _Ellipsoid(self._z, np.argpartition(self.squares, size - 1)[:size])

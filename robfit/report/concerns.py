@@ -20,7 +20,7 @@ def path_concerns(record: PathRecord) -> list[str]:
 
 
 def _unconverged(estimate: Estimate) -> str:
-    if estimate.converged:
+    if estimate.converged or estimate.separated:  # which is then the cause, and is named
         return ""
     return (
         f"The solver did not converge at lambda = {estimate.penalized.lam:.4g}, so the estimates "

@@ -123,7 +123,12 @@ def test_weights_see_rows_that_are_wrong_in_three_columns_of_many(leverage):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"b": 0}, "b=0"), ({"B": "eye"}, "B must"), ({"B": [np.nan]}, "B must"), ({"B": [1, 2]}, "2")],
+    [
+        ({"b": 0}, "b=0"),
+        ({"B": "eye"}, "B must"),
+        ({"B": [np.nan]}, "B must"),
+        ({"B": [1, 2]}, "2"),
+    ],
 )
 def test_bad_weights(options, message):
     with pytest.raises(robfit.InputError, match=message):
