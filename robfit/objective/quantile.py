@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtri
 
 from robfit.arrays import Bools, Floats
 from robfit.errors import require_number
 from robfit.objective.datafit import DataFit, Sample
+from robfit.objective.density import density_at_zero, normal_density
 from robfit.objective.families import Family, residual_fit, rounding_scale
 from robfit.objective.losses import Loss
 from robfit.objective.scales import OUTLIER_CUTOFF, median_scale
@@ -38,7 +38,7 @@ class Quantile(Loss):
 
     names = ("lad",)
     convex = True
-    remark = "Standard errors use a kernel estimate of the errors' density at the quantile."
+    remark = "Standard errors use an estimate of the errors' density at the quantile."
     tau: float = 0.5
 
     def __post_init__(self) -> None:
@@ -90,7 +90,7 @@ class QuantileFit(DataFit):
         y = self.sample.y
         return np.abs(y - eta) <= 1e-9 * self.magnitudes + 1e-14 * np.abs(y)
 
-    def subgradient(self, eta: Floats, multipliers: Floats | float) -> Floats:
+    def subgradient(self, eta: Floats, multipliers: Floats) -> Floats:
         """The score nearest to the multipliers: on the fit, any between the two slopes is valid."""
         sloped = np.where(self.sample.y > eta, self.above, -self.below)
         return np.where(self.on_fit(eta), np.clip(multipliers, -self.below, self.above), sloped)
@@ -99,10 +99,12 @@ class QuantileFit(DataFit):
         return self.costs * self.loss.rho(self.sample.y - eta)
 
     def derivatives(self, eta: Floats) -> tuple[Floats, Floats]:
-        return self.subgradient(eta, 0.0), 2 * self.costs * self._root * self._kernel(eta)
+        density, parts = self._density(eta)
+        score = self.subgradient(eta, (self.above - self.below) / 2)
+        return score, 2 * density * parts * self.costs * self._root
 
     def irls_weights(self, eta: Floats) -> Floats:
-        return 2 * self.costs * self._root * self._kernel(eta).mean()
+        return 2 * self._density(eta)[0] * self.costs * self._root
 
     def expected(self, eta: Floats) -> tuple[Floats, Floats]:
         return self.irls_weights(eta), self.above * self.below
@@ -147,30 +149,20 @@ class QuantileFit(DataFit):
     def _errors(self, eta: Floats) -> Floats:
         return self.family.pearson_residuals(self.sample, eta)
 
-    def _kernel(self, eta: Floats) -> Floats:
-        """Powell's normal kernel at each row: its mean is the errors' density at the quantile.
+    def _density(self, eta: Floats) -> tuple[float, Floats]:
+        """The errors' density at the quantile, and each row's part in it, which averages 1.
 
-        The bandwidth reaches the share of the rows that Hall and Sheather's rule gives. The rows
-        on the fit are not counted among them, since fitting has put them there.
+        The rows on the fit say nothing of it, since fitting has put them there.
         """
         eta = self.at_quantile(eta)
         errors, off = self._errors(eta), ~self.on_fit(eta)
-        width = rounding_scale(self.sample)
-        if off.any():
-            share = 2 * hall_sheather(self.loss.tau, len(eta))
-            width = float(np.quantile(np.abs(errors[off]), min(share, 0.6)))
-        return _normal_density(np.where(off, errors, 0) / width) / width
-
-
-def hall_sheather(tau: float, n: int) -> float:
-    """The half-width, in probability, over which to estimate the density for 95% intervals."""
-    z = ndtri(tau)
-    width = (1.5 * ndtri(0.975) ** 2 * _normal_density(z) ** 2 / (2 * z**2 + 1) / n) ** (1 / 3)
-    return float(width)
-
-
-def _normal_density(u: Floats) -> Floats:
-    return np.exp(-np.square(np.clip(u, -30, 30)) / 2) / np.sqrt(2 * np.pi)
+        parts = np.ones(len(eta))
+        if not off.any():
+            return 1 / rounding_scale(self.sample), parts
+        density, width = density_at_zero(errors[off], self.loss.tau, len(eta))
+        kernel = normal_density(errors[off] / width)
+        parts[off] = kernel / kernel.mean()
+        return density, parts
 
 
 @residual_fit.register
