@@ -7,7 +7,7 @@ from robfit.arrays import Floats
 
 _WIDEST = 0.2  # in probability, on each side
 _OF_TAIL = 0.5  # the band takes in at most this share of the shorter tail
-_CREDIT = 0.5  # for the errors at 0: fitting has drawn them in, but from near by
+_CREDIT = 0.5  # errors at 0 count half: fitting has drawn them in, but from near by
 _MOST_LOPSIDED = 3.0  # a side that is sparser than the other by more has run into outliers
 
 
@@ -41,6 +41,6 @@ def _reach(sizes: Floats, tau: float, band: float, hidden: float, n: int) -> tup
     values, counts = np.unique(sizes, return_counts=True)
     ranks = np.cumsum(counts) - (counts - 1) / 2  # tied rows share their middle rank
     rank = min(band, ranks[-1])
-    rise = np.interp(rank, np.append(0, ranks), np.append(0, values))
-    share = min((rank + hidden) / (n + 1), (1 - tau) * (rank + hidden) / (rank + hidden + 0.5))
+    rise, rows = np.interp(rank, np.append(0, ranks), np.append(0, values)), rank + hidden
+    share = min(rows / (n + 1), (1 - tau) * rows / (rows + 0.5))
     return float(rise), float(ndtri(tau + share) - ndtri(tau))
