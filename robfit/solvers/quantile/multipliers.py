@@ -16,7 +16,7 @@ from robfit.solvers.irls import SmoothSolver
 from robfit.solvers.shrinkage import Shrinkage
 from robfit.solvers.solution import Solution
 
-_MOST_TURNS = 200
+_MOST_TURNS, _MOST_FAILURES = 200, 3
 _FIRST_WIDTH, _LEAST_WIDTH = 0.3, 1e-6  # of the rounded corner, in typical residuals
 _NARROWING = 0.25
 _FINEST = 1e-10
@@ -71,24 +71,28 @@ class MultiplierSolver(Solver):
 
     def solve(self, lam: float, tolerance: float = ON_PATH) -> Solution:
         smooth, datafit, unit = self._smooth, self.datafit, self._unit
-        width, gap = _FIRST_WIDTH * unit, np.inf
-        limit = max(tolerance, _FINEST) * unit + 1e-15 * np.median(np.abs(self.eta))
+        rounding = np.spacing(np.median(np.abs(self.eta)))
+        limit = max(tolerance, _FINEST) * unit + 8 * rounding
+        narrowest = max(_LEAST_WIDTH * unit, 1e6 * rounding)  # or the multipliers would be noise
+        width, gap, failures = max(_FIRST_WIDTH * unit, narrowest), np.inf, 0
         for _ in range(_MOST_TURNS):
             smooth.reweigh(RoundedFit(datafit, self.score, width))
             solution = smooth.solve(lam, tolerance)
             # How far from the fit those rows still are that belong on it.
             before, gap = gap, width * np.nanmax(np.abs(smooth.score - self.score) / datafit.costs)
             self.eta, self.score = smooth.eta, smooth.score
-            if gap <= limit:
+            failures += not solution.converged
+            if gap <= limit or failures > _MOST_FAILURES:
                 break
             if gap > 0.1 * before:
-                width = max(width * _NARROWING, _LEAST_WIDTH * unit)
+                width = max(width * _NARROWING, narrowest)
         return self._cleaned(solution, 10 * limit, bool(gap <= limit))
 
     def _cleaned(self, solution: Solution, noise: float, settled: bool) -> Solution:
         """Without the penalized groups that ties have left on their way to 0."""
         columns = self.columns
         sizes = np.sqrt(columns.group_sums(solution.dense(len(columns.z)) ** 2))
+        sizes *= np.sqrt(columns.group_sums(columns.lengths**2) / len(self.eta))
         vanishing = (sizes < noise) & (self.shrinkage.entry_slopes > 0)
         values = np.where(vanishing[columns.group_of[solution.columns]], 0, solution.values)
         return Solution(solution.columns, values, solution.lam, solution.converged and settled)

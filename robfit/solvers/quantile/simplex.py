@@ -7,7 +7,7 @@ from robfit.arrays import Floats, Ints
 from robfit.solvers.quantile import pivots
 from robfit.solvers.quantile.program import Program
 
-_MOST_ROUNDS = 2000
+_MOST_ROUNDS = 500
 _PIVOTS_A_ROUND = 100  # and two for each active column; then the inverse is computed anew
 _NEWCOMERS = 30  # columns priced beside the active ones, and one more for every two of those
 _FLAT = 1e-13  # an edge that falls by less than this share of all the costs is level
@@ -18,14 +18,16 @@ class Simplex:
     """Stands at a vertex of the program, from which it sets out for the next penalty."""
 
     def __init__(self, program: Program, coef: Floats) -> None:
-        self._program = program
-        self.coef = coef.copy()  # for the jittered response
+        self._program, self._tolerance = program, _FLAT * float(program.slopes.sum())
+        self._restart(coef)
+
+    def _restart(self, coef: Floats) -> None:
+        program, self.coef = self._program, coef.copy()  # for the jittered response
         self.score = program.score(program.jittered - coef @ program.z)
         self._row_side, self._coef_side = np.sign(self.score), np.sign(coef)
         self._rows: Ints = np.zeros(0, dtype=int)
         self._active: Ints = np.zeros(0, dtype=int)
         self._pull: Floats | None = None
-        self._tolerance = _FLAT * float(program.slopes.sum())
 
     def solve(self, slopes: Floats) -> bool:
         """Minimize under these lasso weights; infinite ones bar their columns."""
@@ -34,8 +36,11 @@ class Simplex:
         for _ in range(_MOST_ROUNDS):
             if self._pull is None:
                 self._pull = np.abs(self._program.z @ self.score)
-            before = self.score
+            before, coef = self.score, self.coef.copy()
             moved = self._round(self._working_set(self._pull - slopes), slopes)
+            if not np.isfinite(self.coef.sum() + self.score.sum()):  # singular, to rounding
+                self._restart(coef)
+                break
             if not moved and np.abs(self.score - before).max() <= self._tolerance:
                 return True
             self._pull = None
@@ -43,8 +48,9 @@ class Simplex:
 
     def exact(self) -> Floats:
         """The coefficients of the vertex for the response itself."""
-        coef = np.zeros(len(self.coef))
-        coef[self._active] = self._through(self._program.y)
+        coef = self.coef.copy()
+        if len(self._active):
+            coef[self._active] = self._through(self._program.y)
         return coef
 
     def _working_set(self, excess: Floats) -> Ints:

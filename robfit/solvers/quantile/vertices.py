@@ -30,7 +30,7 @@ class VertexSolver(Solver):
         self._centre = float(np.median(sample.y - sample.offset)) if columns.lengths[0] else 0.0
         self._program = Program.of(columns.z, datafit, self._centre)
         self._barred = shrinkage.barred[columns.group_of] | (columns.lengths == 0)
-        self._noise = _ROUNDING * float(datafit.magnitudes.min())
+        self._noise = _ROUNDING * datafit.magnitudes.min() * np.sqrt(len(sample))
         self.score = np.zeros(len(sample))
 
     @staticmethod
@@ -51,7 +51,7 @@ class VertexSolver(Solver):
         slopes = self._slopes(simplex.coef, lam)
         for _ in range(_MOST_TANGENTS):
             converged, coef = simplex.solve(slopes), simplex.exact()
-            coef[(np.abs(coef) < self._noise) & (slopes > 0)] = 0
+            coef[(np.abs(coef) * self.columns.lengths < self._noise) & (slopes > 0)] = 0
             used, slopes = slopes, self._slopes(coef, lam)
             if not np.any(np.abs(slopes - used) > 1e-12):
                 break
