@@ -11,7 +11,7 @@ import numpy as np
 
 from robfit.arrays import Floats
 from robfit.objective.quantile import QuantileFit
-from robfit.solvers.base import EXACT, ON_PATH, Solver
+from robfit.solvers.base import ON_PATH, Solver
 from robfit.solvers.columns import Columns
 from robfit.solvers.descent import FACTOR
 from robfit.solvers.quantile.solver import in_scales, method_for
@@ -19,6 +19,7 @@ from robfit.solvers.shrinkage import LASSO_PIECES, Shrinkage, tangent_scales
 from robfit.solvers.solution import Solution
 
 _MOST_TURNS = 100
+_FINEST = 1e-9  # near a jump the objective is all but flat
 
 
 @dataclass(frozen=True)
@@ -49,13 +50,13 @@ class BoundedQuantileSolver(Solver, fits=QuantileFit, bounded=True):
 
     def solve(self, lam: float, tolerance: float = ON_PATH) -> Solution:
         """SCAD and MCP are replaced by their tangent until that no longer changes."""
-        tangent = self._tangent(lam)
+        tangent, self._tolerance = self._tangent(lam), max(tolerance, _FINEST)
         for _ in range(_MOST_TURNS):
-            point = self._minimum(tangent, tolerance)
+            point = self._minimum(tangent)
             self._multiplier, self.score = point.multiplier, point.score
             self.restart(_sparse(point.coef))
             used, tangent = tangent, self._tangent(lam)
-            if settled := np.allclose(used.scales, tangent.scales, 0, max(tolerance, 1e-9)):
+            if settled := np.allclose(used.scales, tangent.scales, 0, self._tolerance):
                 break
         return replace(_sparse(self._coef), lam=float(lam), converged=settled and point.converged)
 
@@ -80,7 +81,7 @@ class BoundedQuantileSolver(Solver, fits=QuantileFit, bounded=True):
         method = self._method(tangent, multiplier)
         method.score = self.score
         method.restart(_sparse(start))
-        solution = method.solve(1.0, EXACT)
+        solution = method.solve(1.0, self._tolerance)
         coef = solution.dense(len(start))
         return _Point(multiplier, coef, method.eta, method.score, solution.converged)
 
@@ -103,7 +104,7 @@ class BoundedQuantileSolver(Solver, fits=QuantileFit, bounded=True):
                 break
         return outer, inner or point
 
-    def _minimum(self, tangent: Shrinkage, tolerance: float) -> _Point:
+    def _minimum(self, tangent: Shrinkage) -> _Point:
         outer, inner = self._bracket(tangent)
         if outer is None:
             return inner
@@ -111,7 +112,7 @@ class BoundedQuantileSolver(Solver, fits=QuantileFit, bounded=True):
             low, high = outer.multiplier, inner.multiplier
             multiplier = float(np.clip(self._break_even(tangent, outer, inner), low, high))
             point = self._at(tangent, multiplier, inner.coef)
-            if min(multiplier - low, high - multiplier) <= max(tolerance, 1e-8) * high:
+            if min(multiplier - low, high - multiplier) <= 100 * self._tolerance * high:
                 break
             outer, inner = (point, inner) if self._excess(point.coef) > 0 else (outer, point)
         beyond, within = self._excess(outer.coef), self._excess(inner.coef)

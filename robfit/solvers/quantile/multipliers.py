@@ -17,7 +17,7 @@ from robfit.solvers.shrinkage import Shrinkage
 from robfit.solvers.solution import Solution
 
 _MOST_TURNS, _MOST_FAILURES = 200, 3
-_FIRST_WIDTH, _LEAST_WIDTH = 0.3, 1e-6  # of the rounded corner, in typical residuals
+_FIRST_WIDTH, _LEAST_WIDTH = 0.03, 1e-6  # of the rounded corner, in residual scales
 _NARROWING = 0.25
 _FINEST = 1e-10
 
