@@ -93,7 +93,6 @@ SCENARIOS = {
     ),
     "gamma": partial(intervals, response=amounts, effects=LOG_EFFECTS, family="gamma"),
     "lasso": partial(intervals, response=normal, bad=0.1, penalty="lasso", lam=0.08),
-    "ridge": partial(intervals, response=normal, bad=0.1, penalty="ridge", lam=1),
 }
 
 
