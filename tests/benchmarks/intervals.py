@@ -1,7 +1,7 @@
 """How often default intervals cover, how many clean rows are flagged, and what Mallows gains.
 
-python tests/benchmarks/coverage.py intervals [runs] [scenario ...]
-python tests/benchmarks/coverage.py leverage [runs]
+python tests/benchmarks/intervals.py intervals [runs] [scenario ...]
+python tests/benchmarks/intervals.py leverage [runs]
 """
 
 import sys
