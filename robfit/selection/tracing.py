@@ -112,12 +112,19 @@ class Tracer:
             solutions += [reached[lam] for lam in wanted]
         return solutions[:above][::-1] + solutions[above:]
 
+    @property
+    def _fills_gaps(self) -> bool:
+        """Under a bound every step is a search, and a convex problem ends alike by any route."""
+        options = self.problem.options
+        convex = options.loss.convex and options.family.linear and len(options.penalty.pieces) == 1
+        return bool(self.penalized.any()) and not (convex and options.l1_bound is not None)
+
     def _route(self, wanted: Floats) -> list[float]:
         """From the anchor through the wanted lambdas, filling any wide gap from the lattice."""
         route, filler, last = [], self.grid(), self.anchor
         for lam in wanted.tolist():
             low, high = sorted((last, lam))
-            if high > _LONGEST_STEP * low and self.penalized.any():
+            if high > _LONGEST_STEP * low and self._fills_gaps:
                 between = filler[(filler > low * (1 + 1e-9)) & (filler < high * (1 - 1e-9))]
                 route += sorted(between.tolist(), reverse=lam < last)
             route.append(last := lam)

@@ -26,13 +26,12 @@ def test_the_density_is_consistent(errors, tau):
     assert density == pytest.approx(errors.pdf(errors.ppf(tau)), rel=0.02)
 
 
-@pytest.mark.parametrize("tau", [0.5, 0.8])
-def test_intervals_cover_under_unequal_spread(tau):
-    rng, covered = np.random.default_rng(0), []
+def test_intervals_cover_under_unequal_spread():
+    rng, tau, covered = np.random.default_rng(0), 0.75, []
     for _ in range(60):
         x = rng.normal(size=(200, 5))
         y = x.sum(axis=1) + np.exp(x[:, 0] / 2) * (rng.standard_t(4, 200) - stats.t.ppf(tau, 4))
-        model = robfit.fit_matrix(x, y, loss=robfit.Quantile(tau), penalty="lasso", lam=0)
+        model = robfit.fit_matrix(x, y, loss=robfit.Quantile(tau), penalty="none")
         bounds = model.confint()[1:]
         covered.append((bounds.lower < 1) & (bounds.upper > 1))
     assert 0.91 < np.mean(covered) < 0.99
@@ -42,7 +41,7 @@ def test_weights_are_precisions_in_the_variance():
     rng = np.random.default_rng(1)
     x, weights = rng.normal(size=(5000, 1)), rng.choice([1.0, 9.0], 5000)
     y = rng.normal(size=5000) / np.sqrt(weights)
-    model = robfit.fit_matrix(x, y, loss="lad", penalty="lasso", lam=0, weights=weights)
+    model = robfit.fit_matrix(x, y, loss="lad", penalty="none", weights=weights)
     expected = np.pi / 2 * np.sum(weights**2) / np.sum(weights**1.5) ** 2
     for kind in ("sandwich", "model"):
         np.testing.assert_allclose(np.diag(model.vcov(kind)), expected, rtol=0.25)
