@@ -35,7 +35,7 @@ class Program:
         return cls(z, y, y + _RESPONSE_JITTER * sizes * first, slopes / datafit.total)
 
     def score(self, residuals: Floats) -> Floats:
-        return np.where(residuals > 0, self.slopes[0], -self.slopes[1])
+        return (residuals > 0) * self.slopes[0] - (residuals <= 0) * self.slopes[1]
 
     def merged(self, kept: Bools, positive: Bools) -> Self:
         """The kept rows, then the mean of the other positive ones and that of the rest.

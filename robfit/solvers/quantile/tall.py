@@ -53,7 +53,7 @@ class TallSimplex:
     def _batch(self) -> int:
         """About as many rows as lie within the sampling error of the fit."""
         size = len(self._kept) * (np.count_nonzero(self.coef) + 3)
-        return max(_FEWEST_ROWS, int(1.5 * np.sqrt(size)))
+        return max(_FEWEST_ROWS, int(4 * np.sqrt(size)))
 
     @cached_property
     def _lengths(self) -> Floats:
