@@ -1,8 +1,8 @@
 """Coverage of debiased and bootstrap intervals, the stability bound, and the gain from workers.
 
     python tests/benchmarks/selection_uncertainty.py debiased --runs 500
-    python tests/benchmarks/selection_uncertainty.py bootstrap --runs 40
-    python tests/benchmarks/selection_uncertainty.py stability --runs 40
+    python tests/benchmarks/selection_uncertainty.py bootstrap --runs 20
+    python tests/benchmarks/selection_uncertainty.py stability --runs 25
     python tests/benchmarks/selection_uncertainty.py speed --riboflavin riboflavin.csv.gz
 
 The riboflavin file has the response in a column `y` and a column for each gene.
