@@ -63,6 +63,7 @@ class Estimate:
     breach: float  # of the first-order conditions by `penalized`, on standardized columns
     aliased: Ints  # columns held at 0 because they are constant or spanned by others
     path: PathRecord
+    concern: str = ""  # a doubt about the fit that only the estimation could see
 
     @property
     def converged(self) -> bool:

@@ -34,16 +34,25 @@ def _searched(datafit: TrimmedFit, problem: Problem, traced: list[Solution]) -> 
 @concluded.register
 def _concluded(datafit: TrimmedFit, problem: Problem, trace: Trace) -> Estimate:
     """`penalized` and `objective` are those of the raw fit; the rest is the reported fit's."""
-    options, chosen = (
-        replace(problem.options, loss=datafit.loss),
-        trace.solutions[trace.chosen or 0],
-    )
+    chosen = trace.solutions[trace.chosen or 0]
     estimate = _at(datafit, problem, chosen)
-    if options.relax and chosen.lam:
+    if problem.options.relax and chosen.lam:
         refit = _relaxed(datafit, problem, estimate)
         estimate = replace(estimate, coef=replace(refit.coef, lam=chosen.lam), eta=refit.eta)
         estimate = replace(estimate, datafit=refit.datafit, separated=refit.separated)
-    return replace(estimate, options=options, path=PathRecord.of(problem, trace))
+    options, path = replace(problem.options, loss=datafit.loss), PathRecord.of(problem, trace)
+    return replace(estimate, options=options, path=path, concern=_overrun(datafit, problem))
+
+
+def _overrun(datafit: TrimmedFit, problem: Problem) -> str:
+    """The start withstands more bad rows than most trimming does, so it can count them."""
+    bad, trimmed = np.count_nonzero(problem.start.weights == 0), len(datafit.sample) - datafit.h
+    if not 0 < trimmed < bad:
+        return ""
+    return (
+        f"{bad:,} rows look like gross outliers, but only {trimmed:,} are trimmed, so the fit may "
+        'follow the rest. Lower keep or h in Trimmed(), or use loss="auto".'
+    )
 
 
 def _at(datafit: TrimmedFit, problem: Problem, origin: Solution) -> Estimate:

@@ -7,7 +7,7 @@ from math import ceil
 from typing import Self
 
 import numpy as np
-from scipy.special import expit, ndtr
+from scipy.special import erfc, expit, ndtr
 
 from robfit.arrays import Bools, Floats
 from robfit.errors import InputError
@@ -19,34 +19,41 @@ from robfit.objective.scales import OUTLIER_CUTOFF
 from robfit.objective.trimmed.datafit import ReportedFit, TrimmedFit, smallest
 from robfit.objective.trimmed.loss import Trimmed
 
-FALSE_FLAGS = 0.1  # the share of the flagged rows that the model may itself account for
+FALSE_FLAGS = 0.05  # the share of the flagged rows that the model may itself account for
 SOFTENING = 0.01  # of one trial, moved to the other class
 _BEND = 0.5  # the deviance at which the Bianco-Yohai loss starts to level off
+_REACH = 2.0  # in median distances
 _MOST_STEPS, _SMALL_GAIN = 30, 1e-3
 
 
-def _depth(odds: Floats) -> Floats:
-    """The root of half the deviance of a label with these log odds, but no less than the bend's."""
-    return np.sqrt(np.maximum(np.logaddexp(0, -odds), _BEND))
+def _labels(odds: Floats) -> tuple[Floats, Floats, Floats]:
+    """For success and for failure: the chance, half the deviance, and its root past the bend."""
+    against = np.stack([-odds, odds])
+    halves = np.maximum(against, 0) + np.log1p(np.exp(-np.abs(odds)))
+    return np.exp(-halves), halves, np.sqrt(np.maximum(halves, _BEND))
 
 
-def bianco_yohai(odds: Floats) -> Floats:
-    """The loss of a label that the fit gave these log odds: bounded, and Fisher consistent."""
-
-    def correction(odds: Floats) -> Floats:
-        z = _depth(odds)
-        tail = np.exp(0.25) * np.sqrt(np.pi) * ndtr(-np.sqrt(2) * (z + 0.5))
-        return expit(odds) * np.exp(-z) - tail
-
-    z, root = _depth(odds), np.sqrt(_BEND)
-    straight = np.minimum(np.logaddexp(0, -odds), _BEND) * np.exp(-root)
-    curved = 2 * (np.exp(-root) * (1 + root) - np.exp(-z) * (1 + z))
-    return straight + curved + correction(odds) + correction(-odds)
+def bianco_yohai(y: Floats, odds: Floats) -> Floats:
+    """The loss of a share of successes at these log odds: bounded, and Fisher consistent."""
+    (chances, halves, z), root = _labels(odds), np.sqrt(_BEND)
+    fading = np.exp(-z)
+    bounded = (np.minimum(halves, _BEND) + 2 + 2 * root) * np.exp(-root) - 2 * fading * (1 + z)
+    corrections = chances * fading - np.exp(0.25) * np.sqrt(np.pi) / 2 * erfc(z + 0.5)
+    return y * bounded[0] + (1 - y) * bounded[1] + corrections.sum(axis=0)
 
 
-def _bianco_yohai_weight(odds: Floats) -> Floats:
+def bianco_yohai_weight(odds: Floats) -> Floats:
     """The loss's score over the likelihood's, which is the same for both labels."""
-    return expit(-odds) * np.exp(-_depth(odds)) + expit(odds) * np.exp(-_depth(-odds))
+    chances, _, z = _labels(odds)
+    return np.sum(chances[::-1] * np.exp(-z), axis=0)
+
+
+def _nearness(values: Floats) -> Floats:
+    """1 for the bulk of the values, and falling with the square of the distance beyond it."""
+    distances = np.abs(values - np.median(values))
+    apart = distances[distances > 1e-9 * distances.max()]
+    reach = _REACH * np.median(apart) if len(apart) else 1.0
+    return np.square(reach / np.maximum(distances, reach))
 
 
 class TrimmedDeviance(TrimmedFit):
@@ -70,9 +77,8 @@ class TrimmedDeviance(TrimmedFit):
 
     def _bounded_losses(self, eta: Floats) -> Floats:
         """The Bianco-Yohai loss, scaled to the slope of half the deviance at even chances."""
-        odds, y = self.family.position_at(eta), self.sample.y
-        losses = y * bianco_yohai(odds) + (1 - y) * bianco_yohai(-odds)
-        return self.sample.weights * losses / _bianco_yohai_weight(np.zeros(1))
+        losses = bianco_yohai(self.sample.y, self.family.position_at(eta))
+        return self.sample.weights * losses / bianco_yohai_weight(np.zeros(1))
 
     def merit(self, eta: Floats) -> float:
         excess = self._bounded_losses(eta) - self._least_losses
@@ -92,18 +98,23 @@ class TrimmedDeviance(TrimmedFit):
         return soft
 
     def calibrated(self, raw: Floats) -> Floats:
-        """The raw fit, which is far too sure of itself, scaled and shifted to suit all rows."""
+        """The raw fit, which is far too sure of itself, scaled and shifted to suit all rows.
+
+        Rows far out along it would flatten even the Bianco-Yohai fit. They get less weight
+        whatever their label, which biases nothing.
+        """
         basis = np.array([np.ones(len(raw)), raw - self.sample.offset])
-        eta, loss = raw, self._bounded_losses(raw).sum()
+        nearness = _nearness(basis[1])
+        eta, loss = raw, nearness @ self._bounded_losses(raw)
         for _ in range(_MOST_STEPS):
-            weights = _bianco_yohai_weight(self.family.position_at(eta))
+            weights = nearness * bianco_yohai_weight(self.family.position_at(eta))
             score = weights * self.classical.derivatives(eta)[0]
             information = (basis * weights * self.classical.irls_weights(eta)) @ basis.T
             step = np.linalg.lstsq(information, basis @ score, rcond=1e-12)[0] @ basis
             if score @ step < _SMALL_GAIN * self.total / len(raw):
                 break
             trials = (eta + 0.5**halving * step for halving in range(12))
-            scored = ((trial, self._bounded_losses(trial).sum()) for trial in trials)
+            scored = ((trial, nearness @ self._bounded_losses(trial)) for trial in trials)
             if (lower := next((pair for pair in scored if pair[1] < loss), None)) is None:
                 break
             eta, loss = lower

@@ -7,7 +7,7 @@ import numpy as np
 
 from robfit.arrays import Bools, Floats, Ints
 from robfit.objective.trimmed import SubsetFit, TrimmedFit
-from robfit.solvers.base import solver_for
+from robfit.solvers.base import EXACT, solver_for
 from robfit.solvers.columns import Columns
 from robfit.solvers.descent import FACTOR, RIDGE
 from robfit.solvers.irls import SmoothSolver
@@ -15,6 +15,7 @@ from robfit.solvers.shrinkage import Shrinkage, tangent_scales
 from robfit.solvers.solution import Solution
 
 MOST_STEPS = 300
+_FEW = 1e-3  # short of full precision, the steps end once only this share of the rows moves
 
 
 @dataclass(frozen=True)
@@ -61,10 +62,12 @@ class Concentration:
     ) -> Candidate:
         """Fit these rows first, and go on until the rows stay the same."""
         datafit, seen = self.datafit(lam), {rows.tobytes()}
+        few = _FEW * len(rows) * (tolerance > EXACT)
         for _ in range(steps):
             origin = self.solve(origin, SubsetFit(datafit, rows), lam, tolerance)
-            rows = datafit.subset(self.smooth.eta)
-            if rows.tobytes() in seen:  # earlier rows can return only through ties
+            rows, before = datafit.subset(self.smooth.eta), rows
+            # Earlier rows can return only through ties.
+            if rows.tobytes() in seen or np.count_nonzero(rows != before) <= few:
                 return Candidate(origin, self.smooth.eta, rows)
             seen.add(rows.tobytes())
         self._at = replace(origin, converged=False)

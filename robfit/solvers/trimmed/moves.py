@@ -8,6 +8,7 @@ from robfit.objective.trimmed.datafit import TrimmedFit, smallest
 _BORDER = 60  # rows on either side of the cut that may be exchanged
 _MOST_DRAWS, _LEAST_DRAWS, _DRAW_WORK = 500, 20, 2e7
 _DRAW_ROWS, _DRAW_STEPS = 1500, 4
+_HOPELESS = 3.0  # times the cost of the best draw
 _BLOCK_CELLS = 1 << 20
 
 
@@ -50,7 +51,8 @@ def exchanges(
     change = new**2 * left - out**2 * room[joining] + 2 * out * new * cross
     change /= left * room[joining] + cross**2
     strata = datafit.family.strata(datafit.sample)
-    change[strata[leaving, None] != strata[joining]] = np.inf
+    hopeless = ~(change < np.mean(residuals[rows] ** 2))
+    change[hopeless | (strata[leaving, None] != strata[joining])] = np.inf
     subsets = []
     for pair in np.argsort(change, axis=None)[: min(count, np.isfinite(change).sum())]:
         subsets.append(rows.copy())
@@ -72,6 +74,7 @@ def elemental_subsets(
     fits = [_concentrated(few, ridge, part, len(block), rng) for block in blocks]
     coef, costs = (np.concatenate(parts) for parts in zip(*fits, strict=True))
     order = np.argsort(costs)
+    order = order[costs[order] <= _HOPELESS * costs[order[0]]]
     best = order[np.diff(costs[order], prepend=-np.inf) > 1e-9 * costs[order]][:count]
     return list(datafit.subset(coef[best] @ z + datafit.sample.offset))
 

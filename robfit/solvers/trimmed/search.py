@@ -15,6 +15,7 @@ _MOST_SEARCHES = 8  # along one grid; the lambdas between inherit from their nei
 _TRIED, _FINISHED = 12, 4  # drawn fits that get exact steps, and that get all they need
 _EXCHANGES, _MOST_EXCHANGES = 3, 30  # tried in a round; rounds
 _KICKS, _KICK = 12, 1.0
+_MANY_ROWS = 500  # for each slope: beyond that, single rows no longer matter
 _GAIN = 1e-9
 
 
@@ -62,6 +63,8 @@ class _Search:
             return traced
         fits = [traced, *(self.moved(solution, lam) for solution in others)]
         fits += self._drawn(self.best(fits, 1)[0])
+        if len(traced.rows) > _MANY_ROWS * max(len(traced.solution.support), 1):
+            return self.best((self._from_rows(f, f.rows) for f in self.best(fits, _FINISHED)), 1)[0]
         best = self.best(map(self._exchanged, self.best(fits, _FINISHED)), 1)[0]
         for _ in range(_KICKS):
             kicked = self._exchanged(self._from_rows(best, self._kicked(best)))
