@@ -24,8 +24,9 @@ suppressMessages(library(robustHD))
 args <- commandArgs(TRUE); n <- as.integer(args[2]); lam <- as.numeric(args[3])
 d <- matrix(readBin(args[1], "double", file.size(args[1]) / 8), n, byrow = TRUE)
 set.seed(1)
+gram <- ncol(d) < 5000  # its default is TRUE, which on nci60 takes gigabytes and minutes
 time <- system.time(
-  f <- sparseLTS(d[, -1], d[, 1], lambda = 2 * lam, mode = "lambda", normalize = FALSE)
+  f <- sparseLTS(d[, -1], d[, 1], 2 * lam, mode = "lambda", normalize = FALSE, use.Gram = gram)
 )
 cat(time[[1]] + time[[2]], f$objective / (2 * f$quan))
 """

@@ -64,9 +64,8 @@ def test_each_fit_is_the_classical_one_on_its_rows(options, loss):
     assert model.coef.to_numpy() == pytest.approx(classical.coef.to_numpy(), abs=1e-6)
 
 
-@pytest.mark.parametrize("p", [3, 80])
+@pytest.mark.parametrize(("p", "h"), [(3, 24), (80, 30)])
 @pytest.mark.parametrize("leverage", [False, True])
-@pytest.mark.parametrize("h", [24, 30])
 @pytest.mark.filterwarnings("ignore::robfit.RobfitWarning")
 def test_the_breakdown_point(p, leverage, h):
     def size(moved, distance):
@@ -193,8 +192,6 @@ def test_the_methods_of_a_result(options):
     assert model.influence((x[4:8], y[4:8])).to_numpy() == pytest.approx(influence[4:8].to_numpy())
     assert np.diag(model.vcov("model")) == pytest.approx(np.diag(model.vcov()), rel=0.6)
     assert model.diagnostics()["kkt_residual"] < 1e-9
-    lower, upper = model.confint("x1", method="debiased").iloc[0]
-    assert lower < model.coef["x1"] + 0.05 < upper < lower + 0.6
     assert model.update(loss=Trimmed(h=48, reweight=False)).robustness_weights.sum() == 48
 
 

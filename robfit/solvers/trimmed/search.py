@@ -41,6 +41,7 @@ def searched(
 class _Search:
     def __init__(self, solver: TrimmedSolver, rng: np.random.Generator) -> None:
         self._steps, self._columns, self._rng = solver.steps, solver.columns, rng
+        self._explored: set[tuple[float, bytes]] = set()  # where exchanges have been tried
 
     def best(self, fits: Iterable[Candidate], count: int) -> list[Candidate]:
         """The best few with different subsets."""
@@ -93,6 +94,9 @@ class _Search:
         fit = fit if fit.solution.converged else self._from_rows(fit, fit.rows)
         datafit, merit = steps.datafit(lam), steps.merit(fit)
         for _ in range(_MOST_EXCHANGES):
+            if (place := (lam, fit.rows.tobytes())) in self._explored:
+                break
+            self._explored.add(place)
             columns, ridge, _ = steps.rates(fit.solution)
             z, ridge = moves.compact(
                 self._columns.z[columns], ridge * datafit.total * fit.rows.mean()
