@@ -57,7 +57,10 @@ class Refitter:
         if np.linalg.eigvalsh(np.nan_to_num(information[np.ix_(used, used)]))[0] > _NO_INFORMATION:
             return fit
         ridge = 1 / (SEPARATION_SD**2 * datafit.total)
-        return replace(self._fit(datafit, fit.coef, ridge, EXACT), separated=True)
+        held = self._fit(datafit, fit.coef, ridge, EXACT)
+        if not held.coef.converged:  # it had run so far that the loss is flat all around it
+            held = self._fit(datafit, Solution(lam=fit.coef.lam), ridge, EXACT)
+        return replace(held, separated=True)
 
     def _fit(self, datafit: DataFit, start: Solution, ridge: float, tolerance: float) -> Refit:
         slopes = np.arange(len(self._columns.starts) - 1.0)  # 0 for the intercept, 1 for the rest

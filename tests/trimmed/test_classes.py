@@ -110,3 +110,12 @@ def test_trials_another_link_and_an_offset():
     assert not model.robustness_weights[:6].any()
     assert model.robustness_weights[6:].sum() >= 72
     assert model.coef.to_numpy() == pytest.approx([0, 0.8, 0], abs=0.12)
+
+
+@pytest.mark.parametrize("loss", ["lts", "auto"])
+def test_separated_classes_are_held_finite(loss):
+    x = oracle.logistic(0, n=40, p=4)[0]
+    with pytest.warns(robfit.RobfitWarning, match="Separation"):
+        model = lts(x, x[:, 0] > 0, loss, penalty="none")
+    assert model.converged
+    assert 3 < model.coef["x1"] == model.coef.abs().max() < 10
