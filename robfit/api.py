@@ -79,8 +79,8 @@ def fit(formula: str, data: Any, **options: Any) -> Fit:
     Warns
     -----
     RobfitWarning
-        If the solver does not converge, the classes are separated, half of a continuous response
-        is tied, or over a quarter of the rows are incomplete.
+        If the solver does not converge, the classes are separated, ties in a continuous response
+        take over the fit, or over a quarter of the rows are incomplete.
 
     See Also
     --------

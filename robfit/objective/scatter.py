@@ -37,7 +37,7 @@ class Distance:
 
     @classmethod
     def of(cls, x: Floats, columns: Ints, trusted: Bools | None = None) -> Self:
-        """Without `trusted` rows, which are one start for the scatter, none is estimated."""
+        """The scatter is estimated from the `trusted` rows; if they are not given, none is."""
         rows = np.arange(len(x))
         if len(x) > (most := max(MOST_ROWS, 10 * len(columns) * (trusted is not None))):
             rows = np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
@@ -49,8 +49,8 @@ class Distance:
         cutoff = float(np.sqrt(chdtri(freedom, _TAIL)))
         distance = cls(columns, centre, spread, columns[:0], np.eye(0), cutoff)
         joint = np.flatnonzero(~discrete)
-        if trusted is not None and 0 < _ROWS_A_COLUMN * len(joint) <= len(rows):
-            middle, whitening = _scatter(distance._standardized(x, rows)[:, joint], trusted[rows])
+        if trusted is not None and 0 < _ROWS_A_COLUMN * len(joint) <= trusted[rows].sum():
+            middle, whitening = _scatter(distance._standardized(x, rows[trusted[rows]])[:, joint])
             centre[joint] += middle * spread[joint]
             return replace(distance, centre=centre, joint=joint, whitening=whitening)
         # Correlations spread the norms more widely than a chi-square's.
@@ -89,11 +89,11 @@ def _centre_and_spread(ordered: Floats) -> tuple[Floats, Floats, Floats]:
     return centre, np.where(spread > 0, spread, np.inf), ties / n
 
 
-def _scatter(z: Floats, trusted: Bools) -> tuple[Floats, Floats]:
+def _scatter(z: Floats) -> tuple[Floats, Floats]:
     """A centre and a whitening matrix: the tightest half of the rows, regrown to all that fit it.
 
     The half is sought as for the minimum covariance determinant, from the rows nearest the
-    median in the columns' axes and in the principal axes, and from the trusted rows.
+    median in the columns' axes and in the principal axes.
     """
     n, k = z.shape
     half, norms = (n + k + 1) // 2, np.einsum("ij,ij->i", z, z)
@@ -102,8 +102,6 @@ def _scatter(z: Floats, trusted: Bools) -> tuple[Floats, Floats]:
     centre, spread, _ = _centre_and_spread(np.sort(turned.T, axis=1))
     turned_norms = np.square((turned - centre) / spread).sum(axis=1)
     starts = [np.argsort(each)[:half] for each in (norms, turned_norms)]
-    if half <= trusted.sum() < n:
-        starts.append(np.flatnonzero(trusted))
     halves = (_Ellipsoid(z, rows).tightened(half).tightened(half) for rows in starts)
     ellipsoid = min(halves, key=lambda each: each.volume)
     for _ in range(_MOST_STEPS):

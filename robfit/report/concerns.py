@@ -3,6 +3,7 @@
 import numpy as np
 
 from robfit.design import Design
+from robfit.inference.outliers import Outliers
 from robfit.report.wording import some
 from robfit.selection.estimate import Estimate, PathRecord
 
@@ -39,16 +40,18 @@ def _separated(design: Design, estimate: Estimate) -> str:
 
 
 def _tied(design: Design, estimate: Estimate) -> str:
-    """A robust scale is that of the best-fitted half of the rows, which ties bring to 0."""
+    """A robust scale is that of the best-fitted half of the rows, which ties bring to 0 or near."""
     options, y = estimate.options, estimate.data.sample.y
     if not (options.loss.robust and options.family.has_scale) or options.scale is not None:
         return ""
     values, counts = np.unique(y, return_counts=True)
-    share = counts.max() / len(y)
-    if not 0.5 <= share < 1 or counts.max() < 2:
+    share, mode = counts.max() / len(y), values[counts.argmax()]
+    if not 0.25 <= share < 1 or counts.max() < 2:
+        return ""
+    if share < 0.5 and Outliers(estimate).flagged[y != mode].mean() <= 0.5:
         return ""
     return (
-        f"{share:.0%} of {design.response} is tied at {values[counts.argmax()]:.10g}, so a robust "
+        f"{share:.0%} of {design.response} is tied at {mode:.10g}, so a robust "
         "fit can match those rows exactly and call the others outliers. For counts or classes "
         'use family="poisson" or "binomial"; otherwise fix scale=, or use loss="classical".'
     )

@@ -96,6 +96,14 @@ def test_ties_are_named_with_their_share_and_a_remedy():
         assert "nan" not in text(model.update(data=frame.assign(y=3.0)))
 
 
+def test_fewer_ties_are_named_only_if_they_take_over_the_fit():
+    frame = small_frame()
+    with pytest.warns(robfit.RobfitWarning, match="48% of y is tied"):
+        robfit.fit("y ~ x1", frame.assign(y=frame["y"] * (np.arange(90) >= 43)))
+    with warnings.catch_warnings(action="error"):
+        robfit.fit(FORMULA, frame.assign(y=frame["y"].clip(lower=frame["y"].quantile(0.3))))
+
+
 def test_no_convergence_names_lambda():
     model = robfit.fit("y ~ x1", small_frame(), lam=0.125)
     stopped = replace(model._estimate.penalized, converged=False)
