@@ -1,0 +1,199 @@
+"""Time robfit beside its peers, on the same data and one thread each.
+
+    python tests/benchmarks/speed.py              # the comparison with peers
+    python tests/benchmarks/speed.py --width      # every feature, beside the default fit
+    python tests/benchmarks/speed.py --only path  # the rows whose name holds this text
+
+Peers that are not installed are skipped and listed. To install them all:
+
+    micromamba create -n peers -c conda-forge r-glmnet r-robusthd r-robustbase r-quantreg
+    pip install skglm
+
+and put that environment's Rscript on the PATH.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from importlib.util import find_spec
+
+import numpy as np
+from features import time_features
+from tabulate import tabulate
+from threadpoolctl import threadpool_limits
+from timing import framed, peak_megabytes, simulated, timed, timed_in_r
+
+import robfit
+
+HUBER = {"loss": "huber", "penalty": "lasso"}
+GLMNET_PATH = "glmnet(X, y, lambda.min.ratio = 0.05, control = list(fdev = 0, devmax = 1))"
+
+
+@dataclass
+class Race:
+    name: str
+    data: Callable  # () -> x, y
+    ours: Callable  # x, y -> the function to time
+    peer: str
+    theirs: Callable  # x, y -> seconds, coefficients
+    aim: float | None  # our time over theirs
+    gap: Callable | None = None  # x, y, our result, their coefficients -> relative excess
+
+
+def in_r(package, expression):
+    return partial(timed_in_r, package, expression)
+
+
+def path_with(**options):
+    def prepare(x, y):
+        top = robfit.path_matrix(x, y, **options).lams[0]
+        grid = np.geomspace(top, 0.05 * top, 100)
+        return lambda: robfit.path_matrix(x, y, lam=grid, **options)
+
+    return prepare
+
+
+def matrix_with(**options):
+    return lambda x, y: lambda: robfit.fit_matrix(x, y, **options)
+
+
+def whole_fit(family="gaussian"):
+    def prepare(x, y):
+        frame = framed(x, y)
+        return lambda: str(robfit.fit("y ~ .", frame, family=family).summary())
+
+    return prepare
+
+
+def objective_gap(loss, lam):
+    def gap(x, y, model, theirs):
+        ours, theirs = (
+            loss(y - coef[0] - x @ coef[1:]) + lam * np.abs(coef[1:]).sum()
+            for coef in (model.penalized_coef.to_numpy(), theirs)
+        )
+        return ours / theirs - 1
+
+    return gap
+
+
+def coefficient_gap(x, y, model, theirs):
+    return np.abs(model.coef.to_numpy() - theirs).max() / np.abs(theirs).max()
+
+
+def trimmed_squares(residuals):
+    return np.sort(residuals**2)[: int(np.ceil(0.75 * len(residuals)))].mean() / 2
+
+
+def huber_loss(residuals):
+    inner = np.clip(residuals, -1.345, 1.345)
+    return np.mean(inner * (residuals - inner / 2))
+
+
+def skglm_huber(x, y):
+    if not find_spec("skglm"):
+        return None
+    from skglm import GeneralizedLinearEstimator, datafits, penalties, solvers
+
+    solver = solvers.AndersonCD(tol=1e-7, fit_intercept=True)
+    model = GeneralizedLinearEstimator(datafits.Huber(1.345), penalties.L1(0.05), solver)
+    return timed(lambda: model.fit(x, y))[0], np.append(model.intercept_, model.coef_)
+
+
+def nci60():
+    frame = robfit.datasets.load("nci60").to_numpy()
+    return frame[:, 1:], frame[:, 0]
+
+
+def lts_race(name, data, lam):
+    call = f"sparseLTS(X, y, {2 * lam}, 'lambda', normalize = FALSE, model = FALSE)"
+
+    def ours(x, y):
+        loss = robfit.Trimmed(h=int(np.ceil(0.75 * len(y))))
+        return matrix_with(loss=loss, penalty="lasso", lam=lam, standardize=False)(x, y)
+
+    theirs = in_r("robustHD", f"{call}$raw.coefficients")
+    return Race(name, data, ours, "sparseLTS", theirs, 0.01, objective_gap(trimmed_squares, lam))
+
+
+def races():
+    def sized(name, n, p, family="gaussian"):
+        return f"{name}, {n:,} x {p:,}", partial(simulated, n, p, family)
+
+    glmnet, raw = in_r("glmnet", GLMNET_PATH), {"penalty": "lasso", "standardize": False}
+    for n, p, aim in [(100, 1000, 1), (200, 20000, 0.5), (1000, 10000, 0.5), (20000, 200, 1)]:
+        yield Race(*sized("Huber-lasso path", n, p), path_with(**HUBER), "glmnet", glmnet, aim)
+        given = path_with(**HUBER, scale=1.0, standardize=False)
+        yield Race(*sized("The same at a given scale", n, p), given, "glmnet", glmnet, aim)
+    fits = [(100, 1000, "gaussian", 0.5), (200, 20000, "gaussian", 0.2)]
+    fits += [(1000, 10000, "gaussian", 0.2), (100000, 50, "gaussian", 0.5)]
+    fits += [(200, 500, "poisson", 0.5), (200, 20000, "poisson", 0.5)]
+    fits += [(400, 500, "binomial", 0.5), (200, 20000, "binomial", 0.5)]
+    for n, p, family, aim in fits:
+        theirs = in_r("glmnet", f"cv.glmnet(X, y, family = '{family}')")
+        work = sized(f"Default {family} fit", n, p, family)
+        yield Race(*work, whole_fit(family), "cv.glmnet", theirs, aim)
+    yield lts_race(*sized("Sparse LTS", 100, 1000), 0.1)
+    yield lts_race("Sparse LTS, nci60", nci60, 0.25)
+    rq = in_r("quantreg", "rq.fit.lasso(cbind(1, X), y, lambda = 0.15 * nrow(X))$coefficients")
+    lad = sized("LAD-lasso path", 100, 1000)
+    yield Race(*lad, path_with(loss="lad", **raw), "rq, one lambda", rq, 0.5)
+    gap, ours = (
+        objective_gap(lambda r: np.abs(r).mean(), 0.15),
+        matrix_with(loss="lad", lam=0.15, **raw),
+    )
+    yield Race(*sized("LAD-lasso, one lambda", 100, 1000), ours, "rq", rq, None, gap)
+    lmrob, ours = in_r("robustbase", "coef(lmrob(y ~ X))"), matrix_with(penalty="none")
+    yield Race(*sized("MM", 100000, 50), ours, "lmrob", lmrob, 0.1, coefficient_gap)
+    glmrob = in_r("robustbase", "coef(glmrob(y ~ X, family = poisson))")
+    ours = matrix_with(family=robfit.Poisson(overdispersion=0), loss="huber", penalty="none")
+    work = sized("Robust Poisson", 100000, 50, "poisson")
+    yield Race(*work, ours, "glmrob", glmrob, 0.25, coefficient_gap)
+    ours, gap = (
+        matrix_with(loss="huber", lam=0.05, scale=1.0, **raw),
+        objective_gap(huber_loss, 0.05),
+    )
+    yield Race(*sized("Huber-lasso, one lambda", 200, 20000), ours, "skglm", skglm_huber, None, gap)
+
+
+def run(race):
+    x, y = race.data()
+    function = race.ours(x, y)
+    seconds, result = timed(function)
+    row = {"work": race.name, "robfit (s)": seconds, "peer": race.peer, "aim": race.aim}
+    if (theirs := race.theirs(x, y)) is not None:
+        row |= {"peer (s)": theirs[0], "ratio": seconds / theirs[0]}
+        row["gap"] = race.gap and race.gap(x, y, result, theirs[1])
+    return row | {"x (MB)": x.nbytes / 1e6, "peak (MB)": peak_megabytes(function)}
+
+
+def start_up():
+    code = "import robfit; robfit.fit('stack.loss ~ .', robfit.datasets.load('stackloss'))"
+    return timed(lambda: subprocess.run([sys.executable, "-c", code], check=True))[0]
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("--only", default="")
+    parser.add_argument("--width", action="store_true")
+    arguments = parser.parse_args()
+    os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
+    threadpool_limits(1)
+    if arguments.width:
+        print(tabulate(time_features(arguments.only), "keys", "github", floatfmt=".2g"))
+        return
+    rows = [run(race) for race in races() if arguments.only in race.name]
+    order = ["work", "robfit (s)", "peer", "peer (s)", "ratio", "aim", "gap", "x (MB)", "peak (MB)"]
+    print(tabulate([[row.get(key) for key in order] for row in rows], order, "github", ".3g"))
+    print("\ngap: the relative excess of our objective; without a penalty, the coefficients' gap")
+    print("Skipped:", ", ".join({row["peer"] for row in rows if "ratio" not in row}) or "none")
+    print(f"A new process imports robfit and fits in {start_up():.2f} s")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,71 @@
+"""Data and stopwatches for the speed benchmark."""
+
+import shutil
+import subprocess
+import tempfile
+import time
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+EFFECTS = {0: 1.5, 1: 0.5, 3: 1.0, 6: 1.5, 10: 1.0}
+
+
+def simulated(n, p, family="gaussian"):
+    """AR(0.5) normal predictors, five effects, and a tenth of the responses wrong."""
+    rng = np.random.default_rng([n, p])
+    x = rng.standard_normal((p, n))
+    for j in range(1, p):
+        x[j] = 0.5 * x[j - 1] + np.sqrt(0.75) * x[j]
+    eta, bad = sum(size * x[j] for j, size in EFFECTS.items() if j < p), rng.random(n) < 0.1
+    if family == "binomial":
+        y = np.where(bad & (rng.random(n) < 0.2), eta < 0, rng.random(n) < expit(eta))
+    elif family == "poisson":
+        y = rng.poisson(np.exp(1 + eta / 4) * np.where(bad, 10, 1))
+    elif family == "gamma":
+        y = rng.gamma(4, np.exp(eta / 4) * np.where(bad, 20, 1))
+    else:
+        y = eta + 0.5 * rng.standard_normal(n) + 20 * bad
+    return x.T, y.astype(float)
+
+
+def framed(x, y):
+    """A frame with one block a column, as `pd.read_csv` gives."""
+    columns = {"y": y} | {f"x{j + 1}": x[:, j].copy() for j in range(x.shape[1])}
+    return pd.DataFrame(columns, copy=False)
+
+
+def timed(function, budget=2.0):
+    """The best time of as many runs as fit in the budget, and the result."""
+    times = []
+    while len(times) < 2 or (sum(times) < budget and len(times) < 30):
+        begin = time.perf_counter()
+        result = function()
+        times.append(time.perf_counter() - begin)
+    return min(times), result
+
+
+def peak_megabytes(function):
+    tracemalloc.start()
+    function()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6
+
+
+def timed_in_r(package, expression, x, y):
+    """The best time and the coefficients; None if R or the package is missing."""
+    if not shutil.which("Rscript"):
+        return None
+    with tempfile.TemporaryDirectory() as folder:
+        np.column_stack([y, x]).T.tofile(Path(folder, "data"))
+        script = Path(__file__).with_name("peers.R")
+        run = subprocess.run(["Rscript", script, folder, *map(str, x.shape), package, expression])
+        if run.returncode == 3:
+            return None
+        run.check_returncode()
+        seconds, *coef = np.fromfile(Path(folder, "result"))
+    return seconds, np.array(coef)
