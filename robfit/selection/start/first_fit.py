@@ -17,10 +17,11 @@ from robfit.selection.start.concentration import scaled_residuals
 from robfit.selection.start.criterion import far_out
 from robfit.selection.start.s_estimate import s_candidates
 from robfit.selection.start.search import Search
+from robfit.selection.start.subsets import subsample
 from robfit.solvers.base import EXACT, ON_PATH
 from robfit.solvers.solution import Solution
 
-SEARCH_ROWS = 2000  # the search sets out on a random subsample of larger data
+SEARCH_ROWS = 2000  # the search takes a subsample of larger data, and leaves weak terms to the path
 _MOST_ALTERNATIONS = 100
 
 
@@ -51,19 +52,21 @@ def _variance(family: Family, eta: Floats) -> float:
 
 
 def find_start(data: Data, options: Options) -> Start:
-    robust, n = options.loss.robust, len(data.sample)
+    loss, family, n = options.loss, options.family, len(data.sample)
     fixed = np.append(np.zeros(int(data.intercept), int), data.columns_of(data.factors == 0))
-    cells = Cells.of(data.x, data.intercept, clip=robust)
-    search = Search(cells, data.sample, options.family, fixed, robust)
-    rng, size = np.random.default_rng(options.seed), max(SEARCH_ROWS, 10 * len(fixed))
-    part = search.on(np.sort(rng.choice(n, size, replace=False))) if n > 1.5 * size else search
-    if not data.factors.any() and len(fixed) and robust and options.family.linear:
-        return _s_start(data, options, part, rng)
-    best = part.run()
-    if part is not search:
-        best = search.descend(search.adopt(best))
+    unpenalized = not data.factors.any() and len(fixed) and loss.robust and family.linear
+    # A convex loss gives way to bad leverage wherever it starts, unless leverage weights help it.
+    thorough = bool(unpenalized or options.leverage) or not (loss.convex and family.linear)
+    rng = np.random.default_rng(options.seed)
+    size = max(SEARCH_ROWS if thorough else SEARCH_ROWS // 2, 10 * len(fixed))
+    part = data.take(subsample(data.x, size, rng)) if n > 1.5 * size else data
+    cells = Cells.of(part.x, data.intercept, clip=loss.robust)
+    search = Search(cells, part.sample, family, fixed, loss.robust, thorough)
+    if unpenalized:
+        return _s_start(data, options, search, rng)
+    best = search.run()
     coef = cells.to_data(best.columns[0], best.coef[0])
-    return settle(data, options, coef, best.eta[0], options.family)
+    return settle(data, options, coef, coef.predict(data.x) + data.sample.offset, family)
 
 
 def settle(data: Data, options: Options, coef: Solution, eta: Floats, family: Family) -> Start:

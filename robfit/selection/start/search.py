@@ -1,6 +1,6 @@
 """The search for a sparse fit to the bulk of the rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -46,14 +46,11 @@ class Search:
     family: Family
     fixed: Ints  # the intercept and the unpenalized columns
     robust: bool
+    thorough: bool  # look for bad leverage too, and not only for wrong responses
 
     @property
     def _candidates(self) -> int:
         return len(self.cells.clipped) - 2 + self.cells.intercept - len(self.fixed)
-
-    def on(self, rows: Ints) -> Self:
-        cells = replace(self.cells, x=self.cells.x[rows], clipped=self.cells.clipped[:, rows])
-        return replace(self, cells=cells, sample=self.sample.take(rows))
 
     def run(self) -> Candidates:
         """The best fit found, alone in its record."""
@@ -67,16 +64,12 @@ class Search:
         """Improve the best few candidates in rounds, for as long as the very best improves."""
         best = found.best(1)
         for count in _FOLLOWED if self._candidates else ():
-            found, before = self.improve(found.best(count)), best.criterion[0]
+            followed = found.best(count if self.thorough else 1)
+            found, before = self.improve(followed), best.criterion[0]
             best = min(best, found.best(1), key=lambda fit: fit.criterion[0])
             if best.criterion[0] > before - 1:
                 break
         return best
-
-    def adopt(self, fits: Candidates) -> Candidates:
-        """Fits that were made on some of the rows, refitted on all."""
-        residuals = self._scored(fits.columns, self.cells.exact(fits.columns), fits.coef).residuals
-        return self.refit(fits.columns, (np.abs(residuals) <= OUTLIER_CUTOFF) | (not self.robust))
 
     def first_round(self, null: Candidates) -> Candidates:
         response = null.residuals[0]
@@ -84,7 +77,8 @@ class Search:
         if self.robust:
             response = np.clip(response, -CLIP, CLIP)
             low, high = self.family.scale_range()
-            kept = subsets.first_subsets(self.cells, response, trim_response=low < high)
+            cells = self.cells if self.thorough else None
+            kept = subsets.first_subsets(cells, response, trim_response=low < high)
         weights, given = self.sample.weights, np.zeros((len(kept), 0), dtype=int)
         targets = np.tile(response / np.sqrt(weights), (len(kept), 1))
         regressions = Regressions(self.cells, kept * weights, targets, np.full(len(kept), np.inf))
@@ -96,7 +90,7 @@ class Search:
         kept, limits = np.ones(fits.eta.shape, dtype=bool), np.full(len(fits.eta), np.inf)
         if self.robust:
             first = self.cells.clipped[fits.columns[0]], fits.eta[0] - self.sample.offset
-            around = subsets.subsets_around(*first, fits.residuals[0])
+            around = subsets.around(*first, fits.residuals[0]) if self.thorough else kept[:1]
             kept = np.vstack([np.abs(fits.residuals) <= _AGREEING, around])
             limits = np.repeat([CLIP, np.inf], [len(limits), len(around)])
             fits = fits.take(np.append(np.arange(len(fits.coef)), np.zeros(len(around), int)))

@@ -2,32 +2,46 @@
 
 import numpy as np
 
-from robfit.arrays import Bools, Floats
+from robfit.arrays import Bools, Floats, Ints
 from robfit.selection.start.cells import Cells
 
 _SCREENED = 20
 _TAILS = (0.2, 0.4)
+_RARE = 10
 
 
-def first_subsets(cells: Cells, response: Floats, trim_response: bool) -> Bools:
+def subsample(x: Floats, size: int, rng: np.random.Generator) -> Ints:
+    """Random rows, and a few more for each column that hardly varies in those, as a rare dummy."""
+    rows = np.sort(rng.choice(len(x), size, replace=False))
+    head = x[rows[:31]]
+    usual = np.partition(head, 15, axis=0)[15]
+    chosen = [rows]
+    for j in np.flatnonzero(np.mean(head == usual, axis=0) > 0.5):
+        if np.count_nonzero(x[rows, j] != usual[j]) < _RARE:
+            chosen.append(rng.permutation(np.flatnonzero(x[:, j] != usual[j]))[:_RARE])
+    return np.unique(np.concatenate(chosen))
+
+
+def first_subsets(cells: Cells | None, response: Floats, trim_response: bool) -> Bools:
     """All rows; and without the far rows, or either tail, in a few telling directions.
 
-    They are the response, the column most like it, and the principal components of the columns
-    most like it and of those with the heaviest tails.
+    They are the response and, given the cells, the column most like it and the principal
+    components of the columns most like it and of those with the heaviest tails.
     """
-    z, inverse_sds, response = cells.clipped, cells.inverse_sds, response - response.mean()
+    response = response - response.mean()
     response /= np.sqrt(np.mean(np.square(response))) + 1e-300
+    distances = [np.abs(response - np.median(response))] if trim_response else []
+    directions = [response] if trim_response else []
+    if cells is None:
+        return _trimmed(distances, directions, _TAILS[1:])
+    z, inverse_sds = cells.clipped, cells.inverse_sds
     alike = _best(z, np.abs(z @ response.astype(np.float32)) * np.maximum(inverse_sds, 1))
     heavy = _best(z, (inverse_sds > 0) / (inverse_sds + 1e-9))
-    directions = [alike[0], *_components(np.vstack([alike, response]), 2), *_components(heavy, 1)]
-    distances = [_squares(z), _squares(alike)]
-    if trim_response:
-        directions.append(response)
-        distances.append(np.abs(response - np.median(response)))
-    return _trimmed(distances, directions, _TAILS)
+    directions += [alike[0], *_components(np.vstack([alike, response]), 2), *_components(heavy, 1)]
+    return _trimmed([*distances, _squares(z), _squares(alike)], directions, _TAILS)
 
 
-def subsets_around(columns: Floats, fitted: Floats, residuals: Floats) -> Bools:
+def around(columns: Floats, fitted: Floats, residuals: Floats) -> Bools:
     """All rows; and without those that a fit's columns, values or residuals single out."""
     distances = [_squares(columns), np.abs(residuals)]
     return _trimmed(distances, [fitted - np.median(fitted), residuals], _TAILS[:1])
