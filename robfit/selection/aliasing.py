@@ -17,10 +17,11 @@ def duplicates(columns: Columns, slopes: Floats, preferred: Ints) -> Ints:
     order = np.argsort(keys)
     close = np.diff(keys[order]) <= 1e-10 * columns.lengths[single[order[1:]]]
     repeated = []
-    for run in np.split(single[order], np.flatnonzero(~close) + 1) if close.any() else ():
-        if len(run) > 1:
-            slope = np.log(slopes[columns.group_of[run]] + 1e-300).round(9)
-            first, *others = run[np.lexsort((run, ~np.isin(run, preferred), slope))]
-            gaps = [np.abs(z[others] - sign * z[first]).max(axis=1) for sign in (1, -1)]
-            repeated += list(np.array(others)[np.minimum(*gaps) < 1e-9])
+    edges = np.flatnonzero(np.diff(close, prepend=False, append=False))
+    for begin, end in edges.reshape(-1, 2):
+        run = single[order[begin : end + 1]]
+        slope = np.log(slopes[columns.group_of[run]] + 1e-300).round(9)
+        first, *others = run[np.lexsort((run, ~np.isin(run, preferred), slope))]
+        gaps = [np.abs(z[others] - sign * z[first]).max(axis=1) for sign in (1, -1)]
+        repeated += list(np.array(others)[np.minimum(*gaps) < 1e-9])
     return np.array(repeated, dtype=int)

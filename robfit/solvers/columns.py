@@ -34,6 +34,11 @@ class Columns:
     def group_of(self) -> Ints:
         return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
 
+    @cached_property
+    def coarse(self) -> Ints:
+        """z in 16 bits, for ruling columns out in a quarter of the time."""
+        return products.coarsened(self.z, self.lengths)
+
     @property
     def grouped(self) -> bool:
         return len(self.starts) <= len(self.z)

@@ -14,7 +14,9 @@ from robfit.solvers.compiled import dpotrf, helper, kernel
 
 FACTOR, UNIT, RIDGE = 0, 1, 2
 _END, _SLOPE, _BEND = 0, 1, 2
-_LOWER = ord("U")  # Fortran's upper triangle is C's lower one
+_UPPER = ord("L")  # Fortran's lower triangle is C's upper one
+_SLOW = 0.85  # sweeps give way to a factorization once they leave this share of the breach
+_MOST_ENTRIES = 32  # that one factorization is extended by
 
 
 @helper
@@ -154,93 +156,98 @@ def _sweep(
 
 
 @helper
-def _factorize(matrix: Floats) -> bool:
-    """Overwrite the lower triangle by its Cholesky factor, if there is one."""
-    numbers = np.empty(3, np.int32)
-    numbers[0], numbers[1] = _LOWER, len(matrix)
+def _factorize(matrix: Floats, k: int) -> bool:
+    """Overwrite the upper triangle of the first k rows by its Cholesky factor, if there is one."""
+    numbers = np.empty(4, np.int32)
+    numbers[0], numbers[1], numbers[2] = _UPPER, k, len(matrix)
     at = numbers.ctypes.data
-    dpotrf(at, at + np.uintp(4), matrix.ctypes.data, at + np.uintp(4), at + np.uintp(8))
-    return numbers[2] == 0
+    dpotrf(at, at + np.uintp(4), matrix.ctypes.data, at + np.uintp(8), at + np.uintp(12))
+    return numbers[3] == 0
 
 
 @helper
-def _solve(factor: Floats, values: Floats) -> None:
-    for i in range(len(values)):
-        total = values[i]
-        for j in range(i):
-            total -= factor[i, j] * values[j]
-        values[i] = total / factor[i, i]
-    for i in range(len(values) - 1, -1, -1):
-        solved = values[i] / factor[i, i]
-        values[i] = solved
-        for j in range(i):
-            values[j] -= factor[i, j] * solved
-
-
-@helper
-def _follow(factor: Floats, ascent: Floats, values: Floats, signed: Floats) -> None:
-    """Take the Newton step, holding at 0 each `signed` value that gets there on the way."""
+def _solve(factor: Floats, values: Floats, both: bool) -> None:
+    """Divide by the factor's transpose and, if `both`, by the factor."""
     k = len(values)
-    held = np.zeros((min(k, 16), k))
-    for count in range(len(held) + 1):
+    for i in range(k):
+        solved, row, rest = values[i] / factor[i, i], factor[i, i + 1 : k], values[i + 1 :]
+        values[i] = solved
+        for j in range(len(row) if solved else 0):
+            rest[j] -= row[j] * solved
+    for i in range(k - 1 if both else -1, -1, -1):
+        total, row, rest = values[i], factor[i, i + 1 : k], values[i + 1 :]
+        for j in range(len(row)):
+            total -= row[j] * rest[j]
+        values[i] = total / factor[i, i]
+
+
+@helper
+def _drop(factor: Floats, k: int, gone: int) -> None:
+    """Take a column out of the factor, and rotate it back into a triangle."""
+    for i in range(k):
+        row = factor[i, max(gone, i - 1) : k]
+        for j in range(len(row) - 1):
+            row[j] = row[j + 1]
+    for i in range(gone, k - 1):
+        upper, lower = factor[i, i : k - 1], factor[i + 1, i : k - 1]
+        length = np.sqrt(upper[0] ** 2 + lower[0] ** 2)
+        cos, sin = upper[0] / length, lower[0] / length
+        for j in range(len(upper)):
+            upper[j], lower[j] = cos * upper[j] + sin * lower[j], cos * lower[j] - sin * upper[j]
+
+
+@helper
+def _extend(factor: Floats, columns: Ints, row: Floats, diagonal: float) -> None:
+    """Add a column to the factor, given its row of the Gram matrix."""
+    k, border, left = len(columns), np.empty(len(columns)), diagonal
+    for i in range(k):
+        border[i] = row[columns[i]]
+    _solve(factor, border, False)
+    for i in range(k):
+        factor[i, k], left = border[i], left - border[i] ** 2
+    factor[k, k] = np.sqrt(max(left, 1e-12 * diagonal) + 1e-100)
+
+
+@helper
+def _follow(
+    factor: Floats, ascent: Floats, columns: Ints, signs: Floats, k: int, trial: Floats
+) -> int:
+    """Take the Newton step, dropping each signed coefficient that reaches 0; returns the new k."""
+    step = np.empty(k)
+    while True:
+        for i in range(k):
+            step[i] = ascent[i]
+        _solve(factor, step[:k], True)
         share, hit = 1.0, -1
         for i in range(k):
-            if signed[i] * (values[i] - share * ascent[i]) < 0:
-                share, hit = values[i] / ascent[i], i
+            if signs[i] * (trial[columns[i]] - share * step[i]) < 0:
+                share, hit = trial[columns[i]] / step[i], i
         for i in range(k):
-            values[i] -= share * ascent[i]
+            trial[columns[i]] -= share * step[i]
             ascent[i] *= 1 - share
         if hit < 0:
-            return
-        values[hit], signed[hit] = 0.0, 0.0
-        if count == len(held):
-            return
-        # Project the inverse Hessian, and with it the rest of the step, on the held values.
-        column = held[count]
-        column[hit] = 1.0
-        _solve(factor, column)
-        for earlier in range(count):
-            overlap = held[earlier, hit]
-            for i in range(k):
-                column[i] -= overlap * held[earlier, i]
-        root, rest = np.sqrt(column[hit]), ascent[hit]
-        for i in range(k):
-            column[i] = column[i] / root if values[i] != 0 or i == hit else 0.0
-            ascent[i] -= column[i] * rest / root
-        ascent[hit] = 0.0
+            return k
+        trial[columns[hit]] = 0.0
+        _drop(factor, k, hit)
+        k -= 1
+        for i in range(hit, k):
+            ascent[i], columns[i], signs[i] = ascent[i + 1], columns[i + 1], signs[i + 1]
 
 
 @helper
-def _try_step(
-    gram: Floats,
-    pull: Floats,
-    coef: Floats,
-    trial: Floats,
-    starts: Ints,
-    pieces: Floats,
-    scales: Floats,
-    lam: float,
-) -> bool:
-    """Move to `trial` unless that raises the objective."""
-    before = penalty(coef, starts, pieces, scales, lam)
-    gain, after = before * (1 + 1e-14) - penalty(trial, starts, pieces, scales, lam), pull.copy()
+def _pull_at(gram: Floats, pull: Floats, coef: Floats, trial: Floats) -> Floats:
+    after = pull.copy()
     for j in range(len(coef)):
         if trial[j] != coef[j]:
             _move(gram, after, j, trial[j] - coef[j])
-    for j in range(len(coef)):
-        gain += (trial[j] - coef[j]) * (pull[j] + after[j]) / 2
-    if not gain >= 0:
-        return False
-    for j in range(len(coef)):
-        coef[j], pull[j] = trial[j], after[j]
-    return True
+    return after
 
 
 @helper
 def _active_set(
     coef: Floats, starts: Ints, scales: Floats, lam: float
-) -> tuple[Ints, Ints, Floats]:
-    """The groups that are free to move, their columns, and the signs that may not change."""
+) -> tuple[Ints, Ints, Floats, int]:
+    """The groups that are free to move; their k columns, and the signs that may not change."""
     groups, columns = np.empty(len(scales), np.int64), np.empty(len(coef), np.int64)
     signs, count, k = np.zeros(len(coef)), 0, 0
     for g in range(len(scales)):
@@ -252,7 +259,7 @@ def _active_set(
                 signs[k] = 1.0 if coef[first] > 0 else -1.0
             for j in range(first, last):
                 columns[k], k = j, k + 1
-    return groups[:count], columns[:k], signs[:k]
+    return groups[:count], columns, signs, k
 
 
 @helper
@@ -265,29 +272,64 @@ def _newton(
     scales: Floats,
     lam: float,
     concave: float,
+    tolerance: float,
 ) -> bool:
-    """One Newton step on the active set; returns whether it failed for the penalty's concavity."""
-    groups, columns, signs = _active_set(coef, starts, scales, lam)
-    k = len(columns)
-    hessian, ascent, values = np.empty((k, k)), np.empty(k), np.empty(k)
+    """Newton steps on the active set, which single columns may join and leave on the way.
+
+    Returns whether it failed for the penalty's concavity.
+    """
+    groups, columns, signs, k = _active_set(coef, starts, scales, lam)
+    room = min(len(coef), k + _MOST_ENTRIES)
+    factor, ascent, trial, after = np.empty((room, room)), np.empty(room), coef.copy(), pull
     for i in range(k):
-        ascent[i], values[i], row = -pull[columns[i]], coef[columns[i]], gram[columns[i]]
-        for j in range(i + 1):
-            hessian[i, j] = row[columns[j]]
-        hessian[i, i] = hessian[i, i] * (1 + 1e-12) + 1e-100
-    bent = add_penalty_terms(ascent, hessian, groups, coef, starts, pieces, scales, lam, concave)
-    if k == 0 or not _factorize(hessian):
+        ascent[i], row = -pull[columns[i]], gram[columns[i]]
+        for j in range(i, k):
+            factor[i, j] = row[columns[j]]
+        factor[i, i] = factor[i, i] * (1 + 1e-12) + 1e-100
+    bent = add_penalty_terms(ascent, factor, groups, coef, starts, pieces, scales, lam, concave)
+    if k == 0 or not _factorize(factor, k):
         return bent
-    _solve(hessian, ascent)
-    _follow(hessian, ascent, values, signs)
-    trial = coef.copy()
+    for entries in range(_MOST_ENTRIES + 1):
+        k = _follow(factor, ascent, columns, signs, k, trial)
+        after, best, excess = _pull_at(gram, pull, coef, trial), -1, tolerance
+        for g in range(0 if bent or entries == _MOST_ENTRIES or k == room else len(scales)):
+            j, slope = starts[g], scales[g, FACTOR] * scales[g, UNIT] * pieces[0, _SLOPE] * lam
+            if trial[j] == 0 and starts[g + 1] == j + 1 and 0 < slope < abs(after[j]) - excess:
+                best, excess = g, abs(after[j]) - slope
+        if best < 0:
+            break
+        j = starts[best]
+        _extend(factor, columns[:k], gram[j], gram[j, j] + scales[best, RIDGE] * lam)
+        columns[k], signs[k] = j, 1.0 if after[j] > 0 else -1.0
+        ascent[k], k = -signs[k] * excess, k + 1
+    return not _accept(pull, coef, after, trial, starts, pieces, scales, lam) and bent
+
+
+@helper
+def _accept(
+    pull: Floats,
+    coef: Floats,
+    after: Floats,
+    trial: Floats,
+    starts: Ints,
+    pieces: Floats,
+    scales: Floats,
+    lam: float,
+) -> bool:
+    """Move towards `trial`, where the pull is `after`, as far as lowers the objective."""
+    before = penalty(coef, starts, pieces, scales, lam) * (1 + 1e-14)
     for _ in range(4):
-        for i in range(k):
-            trial[columns[i]] = values[i]
-            values[i] = (values[i] + coef[columns[i]]) / 2
-        if _try_step(gram, pull, coef, trial, starts, pieces, scales, lam):
-            return False
-    return bent
+        gain = before - penalty(trial, starts, pieces, scales, lam)
+        for j in range(len(coef)):
+            gain += (trial[j] - coef[j]) * (pull[j] + after[j]) / 2
+        for j in range(len(coef)):
+            if gain >= 0:
+                coef[j], pull[j] = trial[j], after[j]
+            else:
+                trial[j], after[j] = (trial[j] + coef[j]) / 2, (after[j] + pull[j]) / 2
+        if gain >= 0:
+            return True
+    return False
 
 
 @kernel
@@ -302,15 +344,21 @@ def minimize(
     tolerance: float,
 ) -> None:
     """Move `coef`, and `pull` with it, to a stationary point, in a bounded amount of work."""
-    target = np.empty(len(coef))
+    target, tables = np.empty(len(coef)), (starts, pieces, scales, lam)
     for _ in range(30):
-        # Sweeps are given about the time of the factorization that might replace them.
-        for _ in range(1 + len(coef) // 32):
+        before = np.inf
+        for _ in range(1 + len(coef) // 16):
             _sweep(gram, pull, coef, starts, pieces, scales, lam, target)
-            if len(coef) > 64 and violation(pull, coef, starts, pieces, scales, lam) <= tolerance:
+            breach = violation(pull, coef, *tables)
+            if breach <= tolerance and len(coef) > 64:
                 return
+            if breach > _SLOW * before:
+                break
+            before = breach
         concave = 1.0
-        while _newton(gram, pull, coef, starts, pieces, scales, lam, concave) and concave:
+        while (
+            _newton(gram, pull, coef, starts, pieces, scales, lam, concave, tolerance) and concave
+        ):
             concave = 0.0
-        if not tolerance < violation(pull, coef, starts, pieces, scales, lam) < np.inf:
+        if not tolerance < violation(pull, coef, *tables) < np.inf:
             return

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from robfit.arrays import Bools, Floats, Ints
+from robfit.arrays import Floats, Ints
 from robfit.solvers.compiled import dgemm, helper, kernel
 
+LEVELS = 32000
 _BLOCK = 256  # rows of the data gathered for one matrix product
 _PLAIN, _TRANSPOSED = ord("N"), ord("T")
 
@@ -15,6 +16,18 @@ def _dot(left: Floats, right: Floats) -> float:
     for i in range(len(left)):
         total += left[i] * right[i]
     return total
+
+
+@helper
+def _four_dots(rows: Floats, values: Floats) -> tuple[float, float, float, float]:
+    """In one pass over the values, since fetching them is what costs."""
+    first = second = third = fourth = 0.0
+    for i in range(len(values)):
+        first += rows[0, i] * values[i]
+        second += rows[1, i] * values[i]
+        third += rows[2, i] * values[i]
+        fourth += rows[3, i] * values[i]
+    return first, second, third, fourth
 
 
 @kernel
@@ -84,12 +97,17 @@ def update_gram(
         if m == _BLOCK or (m > 0 and i == n - 1):
             _add_rows(gram, z, columns[:known], rows[:m], changes)
             m = 0
-    weighted = np.empty(n if known < k else 0)
-    for a in range(known, k):
-        for i in range(n):
-            weighted[i] = used[i] * z[columns[a], i]
-        for b in range(a + 1):
-            gram[a, b] = gram[b, a] = _dot(weighted, z[columns[b]])
+    weighted = np.empty((4, n if known < k else 0))
+    for first in range(known, k, 4):
+        new = (first, min(first + 1, k - 1), min(first + 2, k - 1), min(first + 3, k - 1))
+        for step in range(4):
+            column, row = z[columns[new[step]]], weighted[step]
+            for i in range(n):
+                row[i] = used[i] * column[i]
+        for b in range(new[3] + 1):
+            products = _four_dots(weighted, z[columns[b]])
+            for step in range(4):
+                gram[new[step], b] = gram[b, new[step]] = products[step]
 
 
 @kernel
@@ -106,44 +124,14 @@ def model_held(
 
 
 @kernel
-def screen(
-    z: Floats,
-    starts: Ints,
-    lengths: Floats,
-    score: Floats,
-    reference: Floats,
-    reference_sizes: Floats,
-    sizes: Floats,
-    inverse_slopes: Floats,
-    outside: Bools,
-    level: float,
-) -> None:
-    """Compute `sizes`, the lambda at which a group would enter, wherever it may exceed `level`.
-
-    With the sizes under a reference score known, |z'u| <= |a z'u0| + |z| |u - a u0| for any a,
-    which spares most columns. When it spares too few, the score becomes the reference.
-    """
-    along = _dot(score, reference) / max(_dot(reference, reference), 1e-300)
-    distance = 0.0
-    for i in range(len(score)):
-        distance += (score[i] - along * reference[i]) ** 2
-    along, distance, doubtful = abs(along), np.sqrt(distance), 0
-    for g in range(len(sizes)):
-        doubtful += outside[g] & (along * reference_sizes[g] + lengths[g] * distance > level)
-    renew = 4 * doubtful > len(sizes) or level == 0
-    for g in range(len(sizes)):
-        if renew or (outside[g] and along * reference_sizes[g] + lengths[g] * distance > level):
-            total = 0.0
-            for j in range(starts[g], starts[g + 1]):
-                total += _dot(z[j], score) ** 2
-            sizes[g] = np.sqrt(total) * inverse_slopes[g]
-            if renew:
-                reference_sizes[g] = sizes[g]
-        else:
-            sizes[g] = min(along * reference_sizes[g], sizes[g])
-    if renew:
-        for i in range(len(score)):
-            reference[i] = score[i]
+def coarsened(z: Floats, lengths: Floats) -> Ints:
+    """Each row of z in whole steps of its length over LEVELS."""
+    result = np.empty(z.shape, np.int16)
+    for j in range(len(z)):
+        column, row, inverse = z[j], result[j], LEVELS / max(lengths[j], 1e-300)
+        for i in range(len(row)):
+            row[i] = np.int32(np.rint(column[i] * inverse))
+    return result
 
 
 @kernel

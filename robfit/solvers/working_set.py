@@ -5,6 +5,7 @@ import numpy as np
 from robfit.arrays import Floats, Ints
 from robfit.solvers import products
 from robfit.solvers.columns import Columns
+from robfit.solvers.screening import Screen
 from robfit.solvers.shrinkage import Shrinkage
 
 _SMALL_GRAM = 200_000  # multiplications below which the Gram matrix is simply made anew
@@ -19,17 +20,14 @@ class WorkingSet:
         slopes = shrinkage.entry_slopes
         self._usable = (columns.ranks > 0) & ~shrinkage.barred
         self._always = np.flatnonzero(self._usable & (slopes == 0))
-        self._inverse_slopes = 1 / (total * np.where(slopes > 0, slopes, np.inf))
-        self._lengths = np.sqrt(columns.group_sums(columns.lengths**2)) * self._inverse_slopes
-        n, count = columns.z.shape[1], len(slopes)
-        self._reference, self._reference_sizes = np.zeros(n), np.zeros(count)
-        self._sizes, self._used, self._gram = np.zeros(count), np.zeros(n), np.empty((0, 0))
+        self._screen = Screen(columns, 1 / (total * np.where(slopes > 0, slopes, np.inf)))
+        self._used, self._gram = np.zeros(columns.z.shape[1]), np.empty((0, 0))
 
     def reset(self, coef: Floats) -> None:
         """Hold only the free groups and those with a coefficient, given a dense vector of them."""
         norms = self._columns.group_sums(coef**2) * self._usable
         norms[self._always] = 0
-        active = np.flatnonzero(norms)
+        active = np.flatnonzero(norms > 0)
         self._outside, self._known = self._usable.copy(), 0
         self.groups: Ints = np.zeros(0, dtype=int)
         self.coef: Floats = np.zeros(0)
@@ -38,15 +36,13 @@ class WorkingSet:
 
     def admit_violators(self, score: Floats, lam: float) -> bool:
         """Check the first-order conditions outside the set; admit the groups that breach them."""
-        products.screen(
-            *(self._columns.z, self._columns.starts, self._lengths, score, self._reference),
-            *(self._reference_sizes, self._sizes, self._inverse_slopes, self._outside, lam),
-        )
+        if self._outside.any():
+            self._screen.update(score, self._outside, lam)
         return self.admit_likely(lam)
 
     def admit_likely(self, lam: float) -> bool:
         """Admit the groups that the last check put above this lambda."""
-        return self.admit_above(self._sizes, lam)
+        return self.admit_above(self._screen.sizes, lam)
 
     def admit_above(self, sizes: Floats, level: float) -> bool:
         """Admit the largest of the groups above the level; they at most double the active set."""

@@ -69,8 +69,13 @@ def test_weights_offsets_and_factors(penalty):
     factors[[1, 5, 7]] = 2.5, 0.2, 0
     model = robfit.fit_matrix(
         *(x, y + offset),
-        **{"penalty": penalty, "lam": 0.1, "standardize": False, "weights": weights},
-        **{"offset": offset, "penalty_factor": {"x2": 2.5, "x6": 0.2}, "unpenalized": "x8"},
+        penalty=penalty,
+        lam=0.1,
+        standardize=False,
+        weights=weights,
+        offset=offset,
+        penalty_factor={"x2": 2.5, "x6": 0.2},
+        unpenalized="x8",
     )
     beta, unit = model.coef.to_numpy()[1:], model.scale / np.sqrt(weights)
     score = weights * unit * PSI["tukey"]((y - model.coef.iloc[0] - x @ beta) / unit)

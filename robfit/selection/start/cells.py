@@ -15,7 +15,7 @@ _BLOCK_CELLS = 1 << 16
 
 @dataclass(frozen=True)
 class Cells:
-    """Column 0 is the intercept, j + 1 is the design's j, and the last, of zeros, is the padding."""
+    """Column 0 is the intercept, j + 1 is the design's j, and the last, all 0, is the padding."""
 
     x: Floats
     clipped: Floats  # (p + 2, n) in single precision: good enough to rank columns
