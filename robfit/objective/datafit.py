@@ -56,6 +56,11 @@ class DataFit(ABC):
         """The same, told that the user fixed the scale: it matters to one that finds its own."""
         return self
 
+    @property
+    def knot_scale(self) -> float:
+        """The units of y that lambda lacks, in which SCAD and MCP place their knots."""
+        return 1.0
+
     def value(self, eta: Floats) -> float:
         return float(self.losses(eta).sum()) / self.total
 

@@ -85,6 +85,10 @@ class QuantileFit(DataFit):
             return float(self.magnitudes.min())
         return float(self.family.scale / np.sqrt(self.total / len(self.sample)))
 
+    @property
+    def knot_scale(self) -> float:
+        return self.typical_scale
+
     def on_fit(self, eta: Floats) -> Bools:
         """The rows that the fit passes through."""
         y = self.sample.y

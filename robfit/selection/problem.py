@@ -76,7 +76,8 @@ class Problem:
             steepness = self.datafit.irls_weights(self.start.fit.eta).sum() / self.datafit.total
             return 1.0, max(1.0, float(steepness))
         y = standardize((sample.y - sample.offset)[:, None], weights, self.data.intercept)
-        return float(y.spread[1]) if y.lengths[1] else rounding_scale(sample), 1.0
+        spread = float(y.spread[1]) if y.lengths[1] else rounding_scale(sample)
+        return spread, 1 / self.datafit.knot_scale if len(self.options.penalty.pieces) > 1 else 1.0
 
     def solver(self, coef: Solution) -> Solver:
         """A solver that stands at these coefficients, given in the data's units."""

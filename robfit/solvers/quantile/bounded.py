@@ -14,7 +14,7 @@ from robfit.objective.quantile import QuantileFit
 from robfit.solvers.base import ON_PATH, Solver
 from robfit.solvers.columns import Columns
 from robfit.solvers.descent import FACTOR
-from robfit.solvers.quantile.solver import in_scales, method_for
+from robfit.solvers.quantile.solver import method_for
 from robfit.solvers.shrinkage import LASSO_PIECES, Shrinkage, tangent_scales
 from robfit.solvers.solution import Solution
 
@@ -37,7 +37,7 @@ class BoundedQuantileSolver(Solver, fits=QuantileFit, bounded=True):
     datafit: QuantileFit
 
     def __init__(self, columns: Columns, datafit: QuantileFit, shrinkage: Shrinkage) -> None:
-        super().__init__(columns, datafit, in_scales(shrinkage, datafit))
+        super().__init__(columns, datafit, shrinkage)
         assert shrinkage.bound is not None
         self._bound = shrinkage.bound
         self._rates = np.sqrt(columns.group_sums(columns.spread**-2.0)) * self._bound.groups

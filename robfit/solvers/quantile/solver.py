@@ -1,7 +1,5 @@
 """The solver of the check loss: the method that suits the penalty."""
 
-from dataclasses import replace
-
 from robfit.objective.quantile import QuantileFit
 from robfit.solvers.base import ON_PATH, Solver
 from robfit.solvers.columns import Columns
@@ -16,15 +14,9 @@ def method_for(columns: Columns, datafit: QuantileFit, shrinkage: Shrinkage) -> 
     return method(columns, datafit, shrinkage)
 
 
-def in_scales(shrinkage: Shrinkage, datafit: QuantileFit) -> Shrinkage:
-    """Lambda has no units under this loss, so the knots of SCAD and MCP are in residual scales."""
-    scale = datafit.typical_scale
-    return replace(shrinkage, scales=shrinkage.scales * [scale, 1 / scale, 1])
-
-
 class QuantileSolver(Solver, fits=QuantileFit):
     def __init__(self, columns: Columns, datafit: QuantileFit, shrinkage: Shrinkage) -> None:
-        super().__init__(columns, datafit, in_scales(shrinkage, datafit))
+        super().__init__(columns, datafit, shrinkage)
         self._method = method_for(columns, datafit, self.shrinkage)
 
     def restart(self, solution: Solution) -> None:
