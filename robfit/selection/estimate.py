@@ -143,7 +143,7 @@ def _better_start(problem: Problem, trace: Trace) -> Start | None:
     coef = problem.columns.to_data(trace.solutions[trace.chosen or 0])
     if np.isin(coef.support, old.fit.coef.support).all():
         return None
-    new = settle(data, problem.options, coef, problem.refit(coef, ROUGH).eta, old.family)
+    new = settle(data, problem.options, problem.refit(coef, ROUGH).coef, old.family)
     return new if new.variance < 0.9 * old.variance else None
 
 

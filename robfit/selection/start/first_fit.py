@@ -22,6 +22,7 @@ from robfit.solvers.base import EXACT, ON_PATH
 from robfit.solvers.solution import Solution
 
 SEARCH_ROWS = 2000  # the search takes a subsample of larger data, and leaves weak terms to the path
+_CHANCE_DEVIANCE = 3.84
 _MOST_ALTERNATIONS = 100
 
 
@@ -54,24 +55,36 @@ def _variance(family: Family, eta: Floats) -> float:
 def find_start(data: Data, options: Options) -> Start:
     loss, family, n = options.loss, options.family, len(data.sample)
     fixed = np.append(np.zeros(int(data.intercept), int), data.columns_of(data.factors == 0))
-    unpenalized = not data.factors.any() and len(fixed) and loss.robust and family.linear
+    unpenalized = bool(not data.factors.any() and len(fixed) and loss.robust)
     # A convex loss gives way to bad leverage wherever it starts, unless leverage weights help it.
-    thorough = bool(unpenalized or options.leverage) or not (loss.convex and family.linear)
+    thorough = unpenalized or bool(options.leverage) or not (loss.convex and family.linear)
     rng = np.random.default_rng(options.seed)
     size = max(SEARCH_ROWS if thorough else SEARCH_ROWS // 2, 10 * len(fixed))
     part = data.take(subsample(data.x, size, rng)) if n > 1.5 * size else data
     cells = Cells.of(part.x, data.intercept, clip=loss.robust)
     search = Search(cells, part.sample, family, fixed, loss.robust, thorough)
-    if unpenalized:
+    if unpenalized and family.linear:
         return _s_start(data, options, search, rng)
-    best = search.run()
-    coef = cells.to_data(best.columns[0], best.coef[0])
-    return settle(data, options, coef, coef.predict(data.x) + data.sample.offset, family)
+    coef = search.coefficients(search.run())
+    if unpenalized and loss.convex:
+        coef = _usual_root(
+            part, options, coef, search.coefficients(replace(search, robust=False).null())
+        )
+    return settle(data, options, coef, family)
 
 
-def settle(data: Data, options: Options, coef: Solution, eta: Floats, family: Family) -> Start:
+def _usual_root(data: Data, options: Options, robust: Solution, classical: Solution) -> Solution:
+    """Of two roots the one nearest to the classical fit, as in glmrob, unless it is much worse."""
+    found, usual = (settle(data, options, coef, options.family) for coef in (robust, classical))
+    datafit = found.family.datafit(_settling_loss(options), data.sample)
+    excess = 2 * np.sum(datafit.losses(usual.fit.eta) - datafit.losses(found.fit.eta))
+    return (usual if excess <= _CHANCE_DEVIANCE * found.family.scale**2 else found).fit.coef
+
+
+def settle(data: Data, options: Options, coef: Solution, family: Family) -> Start:
     """Refit the terms of `coef` and estimate the dispersion in turn, until both stand still."""
     loss, sample = _settling_loss(options), data.sample
+    eta = coef.predict(data.x) + sample.offset
     columns = np.union1d(data.whole_groups(coef.support), data.columns_of(data.factors == 0))
     weights = _weights(data, options, eta, len(columns) + 1)
     refitter = Refitter(data, columns, weights)

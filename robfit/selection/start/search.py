@@ -13,6 +13,7 @@ from robfit.selection.start import concentration, subsets
 from robfit.selection.start.cells import CLIP, Cells
 from robfit.selection.start.criterion import row_charges, tamed_predictors, term_charges
 from robfit.selection.start.terms import Regressions, packed
+from robfit.solvers.solution import Solution
 from robfit.solvers.stepwise import PADDING
 
 _FOLLOWED = (12, 4, 2, 2, 2, 2, 2)  # candidates that each further round tries to improve
@@ -56,6 +57,9 @@ class Search:
         """The best fit found, alone in its record."""
         null = self.null()
         return min(null, self.descend(self.first_round(null)), key=lambda fit: fit.criterion[0])
+
+    def coefficients(self, fit: Candidates) -> Solution:
+        return self.cells.to_data(fit.columns[0], fit.coef[0])
 
     def null(self) -> Candidates:
         return self.refit(self.fixed[None], np.ones((1, len(self.sample)), dtype=bool))
