@@ -3,6 +3,7 @@
 from robfit import datasets
 from robfit.api import fit, fit_matrix, path, path_matrix
 from robfit.errors import InputError, RobfitError, RobfitWarning
+from robfit.inference.stability import Stability
 from robfit.objective.families import Gaussian
 from robfit.objective.glm import Binomial, Gamma, GLMFamily, Poisson
 from robfit.objective.leverage import HillRyan, Mallows, Schweppe
@@ -10,6 +11,7 @@ from robfit.objective.losses import Cauchy, Classical, Hampel, Huber, SmoothLoss
 from robfit.objective.penalties import MCP, SCAD, Adaptive, ElasticNet, Lasso, NoPenalty, Ridge
 from robfit.objective.quantile import Quantile
 from robfit.objective.trimmed import Trimmed
+from robfit.report.summary import Summary
 from robfit.results import Fit, Path
 from robfit.selection.cross_validation import CV
 from robfit.selection.ebic import EBIC, RobEBIC
@@ -46,6 +48,8 @@ __all__ = [
     "RobfitWarning",
     "Schweppe",
     "SmoothLoss",
+    "Stability",
+    "Summary",
     "Trimmed",
     "Tukey",
     "Welsch",

@@ -77,7 +77,7 @@ def _steepest(
     for i in range(k):
         if gains[rows[i]] > steepest * np.sqrt(squares[i]):
             best, steepest = rows[i], gains[rows[i]] / np.sqrt(squares[i])
-    for _ in range(_SHORTLIST):
+    for _ in range(_SHORTLIST if len(gains) > n else 0):
         v = n
         for other in range(n, len(gains)):
             v = other if gains[other] > gains[v] else v
