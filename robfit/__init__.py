@@ -3,7 +3,6 @@
 from robfit import datasets
 from robfit.api import fit, fit_matrix, path, path_matrix
 from robfit.errors import InputError, RobfitError, RobfitWarning
-from robfit.inference.stability import Stability
 from robfit.objective.families import Gaussian
 from robfit.objective.glm import Binomial, Gamma, GLMFamily, Poisson
 from robfit.objective.leverage import HillRyan, Mallows, Schweppe
@@ -12,7 +11,7 @@ from robfit.objective.penalties import MCP, SCAD, Adaptive, ElasticNet, Lasso, N
 from robfit.objective.quantile import Quantile
 from robfit.objective.trimmed import Trimmed
 from robfit.report.summary import Summary
-from robfit.results import Fit, Path
+from robfit.results import Fit, Path, Stability
 from robfit.selection.cross_validation import CV
 from robfit.selection.ebic import EBIC, RobEBIC
 from robfit.selection.quantile import WLJ

@@ -18,32 +18,11 @@ from robfit.solvers.base import ROUGH
 
 _USUAL_THRESHOLD = 0.75
 _GRID_SIZE = 40
-_SHOWN = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Stability:
-    """How often each penalized term is selected in half of the rows.
-
-    Attributes
-    ----------
-    frequencies : Series
-        The share of half-samples that select each term, in the design's order.
-    threshold : float
-        The frequency that a term must reach.
-    bound : float
-        The expected number of false selections is at most this.
-    terms : int
-        How many terms each half-sample selects.
-    subsamples : int
-        The number of half-samples.
-
-    Examples
-    --------
-    >>> import pandas as pd
-    >>> Stability(pd.Series({"a": 0.8, "b": 0.2, "c": 1.0}), 0.75, 1.0, 2, 100).selected
-    ['c', 'a']
-    """
+class Frequencies:
+    """What `robfit.Stability` shows and explains."""
 
     frequencies: pd.Series
     threshold: float
@@ -60,22 +39,6 @@ class Stability:
     def _ranked(self) -> pd.Series:
         return self.frequencies.sort_values(ascending=False, kind="stable")
 
-    def __repr__(self) -> str:
-        count = len(self.selected)
-        shown = self._ranked().iloc[: max(_SHOWN, count + 3)]
-        width = max(map(len, shown.index))
-        lines = [
-            f"Stability selection: {self.subsamples} half-samples, each selecting {self.terms} "
-            f"of {len(self.frequencies)} terms",
-            f"{count} selected (*) at a frequency of {self.threshold:.3g} or more; "
-            f"expected false selections at most {self.bound:.3g}",
-            "",
-        ]
-        for rank, (name, frequency) in enumerate(shown.items()):
-            lines.append(f"{name:<{width}}  {frequency:.2f}{' *' * (rank < count)}")
-        rest = len(self.frequencies) - len(shown)
-        return "\n".join(lines + [f"... and {rest} more"] * bool(rest))
-
 
 def stability(
     design: Design,
@@ -87,7 +50,7 @@ def stability(
     seed: int = 0,
     n_jobs: int = 1,
     progress: Progress = "auto",
-) -> Stability:
+) -> Frequencies:
     """Selection frequencies over complementary half-samples, and the terms that are stable.
 
     Each half-sample finds its own start and scale, and follows the fit's loss and penalty down
@@ -131,7 +94,7 @@ def stability(
     names = design.term_names if len(penalized) == len(design.term_names) else design.names
     frequencies = pd.Series(counts / subsamples, names, name="frequency")[penalized]
     threshold = (1 + terms**2 / (candidates * false_selections)) / 2
-    return Stability(frequencies, threshold, float(false_selections), terms, subsamples)
+    return Frequencies(frequencies, threshold, float(false_selections), terms, subsamples)
 
 
 def _room(data: Data) -> int:

@@ -81,7 +81,7 @@ class Summary:
         if not len(self.shown):
             return ""
         cells = self._cells()
-        names = [escape(_printable(name)) for name in self.names[self.shown]]
+        names = [escape(printable(name)) for name in self.names[self.shown]]
         body = ([escape(cell) if "<" in cell else cell for cell in each] for each in cells.values())
         return tabulate(
             list(zip(names, *body, strict=True)),
@@ -93,11 +93,11 @@ class Summary:
 
     def _paragraphs(self, escape: Callable[[str], str]) -> list[list[str]]:
         parts = (self.heading, self.remarks, self.findings)
-        return [[escape(_printable(line)) for line in lines] for lines in parts]
+        return [[escape(printable(line)) for line in lines] for lines in parts]
 
     def __str__(self) -> str:
         heading, remarks, findings = self._paragraphs(_wrapped)
-        table = self._tabulated("plain", _shortened)
+        table = self._tabulated("plain", shortened)
         blocks = (heading, [table, *remarks], findings)
         return "\n\n".join(filter(None, ("\n".join(filter(None, block)) for block in blocks)))
 
@@ -148,16 +148,16 @@ class Summary:
         return "\n\n".join(f"\\noindent {block}" for block in blocks)
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """Line breaks and terminal codes in a user's names are shown, not obeyed."""
     if text.isprintable():
         return text
     return "".join(sign if sign.isprintable() else repr(sign)[1:-1] for sign in text)
 
 
-def _shortened(name: str) -> str:
-    half = _LONGEST_NAME // 2
-    return name if len(name) <= _LONGEST_NAME else f"{name[: half - 3]}...{name[-half:]}"
+def shortened(name: str, longest: int = _LONGEST_NAME) -> str:
+    half = longest // 2
+    return name if len(name) <= longest else f"{name[: half - 3]}...{name[-half:]}"
 
 
 def _wrapped(line: str) -> str:

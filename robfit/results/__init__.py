@@ -3,5 +3,6 @@
 from robfit.results.call import Call, caller
 from robfit.results.fit import Fit
 from robfit.results.path import Path
+from robfit.results.stability import Stability
 
-__all__ = ["Call", "Fit", "Path", "caller"]
+__all__ = ["Call", "Fit", "Path", "Stability", "caller"]

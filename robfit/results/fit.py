@@ -12,14 +12,15 @@ from robfit.inference.bootstrap import bootstrap_intervals
 from robfit.inference.covariance import Wald
 from robfit.inference.debiased import debiased_table
 from robfit.inference.significance import coefficient_tests, term_tests
-from robfit.inference.stability import Stability, stability
+from robfit.inference.stability import stability
 from robfit.parallel import numerics
 from robfit.report.concerns import concerns
 from robfit.report.describe import debiased_summary, wald_summary
 from robfit.report.summary import Summary
 from robfit.results.arguments import checked_method, cluster_codes, named_columns, settings_for
 from robfit.results.call import Call, Context, caller
-from robfit.results.examined import Examined
+from robfit.results.plotted import Plotted
+from robfit.results.stability import Stability
 from robfit.selection.data import Data
 from robfit.selection.estimate import estimate
 
@@ -27,7 +28,7 @@ _WORK = ("n_jobs", "progress")
 _METHODS = {"wald": (), "debiased": _WORK, "bootstrap": ("resamples", "seed", *_WORK)}
 
 
-class Fit(Examined):
+class Fit(Plotted):
     """A fitted model, as `robfit.fit` returns it. It pickles, with its data.
 
     Attributes
@@ -273,7 +274,7 @@ class Fit(Examined):
         """
         valid = ("subsamples", "false_selections", "terms", "seed", *_WORK)
         settings = settings_for(self._estimate.options, settings, valid, "stability()")
-        return stability(self._design, self._estimate, **settings)
+        return Stability(**vars(stability(self._design, self._estimate, **settings)))
 
     def update(self, formula: str | None = None, data: Any = None, **options: Any) -> Self:
         """Fit again with changes.

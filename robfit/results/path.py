@@ -1,7 +1,7 @@
 """The solutions along a grid of lambdas."""
 
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,9 @@ from robfit.results.rows import checked_type, linear_predictor, on_scale, rows_o
 from robfit.results.saved import Result
 from robfit.selection.estimate import PathRecord
 from robfit.solvers.solution import Solution
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class Path(Result):
@@ -117,6 +120,39 @@ class Path(Result):
         etas = (linear_predictor(coef, rows, columns) for coef in self._coefs)
         values = {place: on_scale(kind, design, family, eta) for place, eta in enumerate(etas)}
         return pd.DataFrame(values, rows.index).set_axis(pd.Index(self.lams, name="lam"), axis=1)
+
+    @numerics()
+    def plot(
+        self,
+        kind: str = "path",
+        ax: "Axes | None" = None,
+        *,
+        labels: int | None = None,
+        standardize: bool = True,
+    ) -> "Axes":
+        """Plot the coefficients, or the criterion of a fit's path, against lambda.
+
+        Parameters
+        ----------
+        kind : {"path", "criterion"}
+        ax, labels, standardize
+            As for `Fit.plot`.
+
+        Returns
+        -------
+        Axes
+
+        Examples
+        --------
+        >>> import robfit
+        >>> path = robfit.path("stack.loss ~ .", robfit.datasets.load("stackloss"), penalty="lasso")
+        >>> path.plot(standardize=False).get_ylabel()
+        'Coefficient'
+        """
+        from robfit.report import plots
+
+        settings = plots.Settings(labels, standardize)
+        return plots.plot_path(self._names, self._record, kind, ax, settings)
 
     def __repr__(self) -> str:
         lams, sizes = self.lams, self.sizes

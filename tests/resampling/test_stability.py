@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import robfit
-from robfit.inference.stability import Stability, _Halves
+from robfit.inference.stability import _Halves
 from tests.support.resample_data import linear, linear_fit, predictors, stable
 
 
@@ -63,7 +63,7 @@ def test_frequencies_are_by_penalized_term(whole, names):
 
 
 def test_repr():
-    found = Stability(pd.Series({"age": 0.75, "b": 0.2, "c": 1.0}), 0.75, 1.0, 2, 100)
+    found = robfit.Stability(pd.Series({"age": 0.75, "b": 0.2, "c": 1.0}), 0.75, 1.0, 2, 100)
     assert repr(found).splitlines() == [
         "Stability selection: 100 half-samples, each selecting 2 of 3 terms",
         "2 selected (*) at a frequency of 0.75 or more; expected false selections at most 1",

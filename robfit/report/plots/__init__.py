@@ -1,0 +1,13 @@
+"""Plots. Each module has a plain record of what is shown, and the functions that draw it.
+
+This package imports matplotlib, so results import it only when they are asked for a plot.
+"""
+
+from robfit.extras import needing
+
+with needing("matplotlib", "plot"):
+    import matplotlib  # noqa: F401
+
+from robfit.report.plots.kinds import FitPlots, Settings, plot_path, plot_stability
+
+__all__ = ["FitPlots", "Settings", "plot_path", "plot_stability"]

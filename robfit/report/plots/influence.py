@@ -1,0 +1,120 @@
+"""Influence curves: how one more row moves a coefficient, as that row goes wrong."""
+
+from dataclasses import dataclass
+from functools import singledispatch
+from itertools import cycle
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from scipy.special import ndtr
+
+from robfit.arrays import Floats
+from robfit.inference.influence import Expansion
+from robfit.objective.datafit import Sample
+from robfit.objective.families import Family
+from robfit.objective.glm import Binomial, GLMFamily
+from robfit.report.plots import canvas
+from robfit.report.plots.coefficients import strongest_columns
+from robfit.selection.estimate import Estimate
+
+_GRID = np.linspace(-7.5, 7.5, 120)
+_STYLES: tuple[Any, ...] = ("-", "--")
+
+
+@dataclass(frozen=True)
+class Probe:
+    """New rows at the centre of the data, but for a step along one column."""
+
+    steps: Floats  # in that column's standard deviations
+    y: Floats
+    weights: Floats
+    abscissa: Floats
+    axis: str = "Standardized residual of a new row, 1 SD out in the predictor"
+    name: str = ""
+
+
+@singledispatch
+def probes(family: Family, eta: float, weight: float) -> list[Probe]:
+    """Rows whose response strays from `eta`, the linear predictor after one step."""
+    ones = np.ones(len(_GRID))
+    return [Probe(ones, eta + _GRID * family.scale / np.sqrt(weight), weight * ones, _GRID)]
+
+
+@probes.register
+def _quantile_probes(family: GLMFamily, eta: float, weight: float) -> list[Probe]:
+    ones = np.ones(len(_GRID))
+    y = np.unique([family.quantile(p, eta * ones[:1], weight * ones[:1]) for p in ndtr(_GRID)])
+    ones = ones[: len(y)]
+    scores = family.normal_scores(Sample.plain(y, weight * ones, 0 * ones), eta * ones)
+    return [Probe(ones, y, weight * ones, scores)]
+
+
+@probes.register
+def _class_probes(family: Binomial, eta: float, weight: float) -> list[Probe]:
+    """A class cannot stray, so the predictor does."""
+    ones, axis = np.ones(len(_GRID)), "The predictor in a new row, in SDs from its mean"
+    outcomes = {"Success": ones, "Failure": 0 * ones}
+    return [Probe(_GRID, y, ones, _GRID, axis, name) for name, y in outcomes.items()]
+
+
+@dataclass(frozen=True)
+class InfluenceCurves:
+    names: list[str]
+    curves: list[list[tuple[Probe, Floats]]]  # for each name
+    standardized: bool
+
+    @classmethod
+    def of(cls, names: pd.Index, estimate: Estimate, standardize: bool, most: int) -> Self:
+        """`names` are by column of a Solution."""
+        numbers, expansion = strongest_columns(estimate)[:most], Expansion.of(estimate)
+        standardize = standardize and bool(numbers.any())
+        units = np.ones(len(numbers)) if standardize else estimate.columns.spread[numbers]
+        curves = [
+            [(probe, values / unit) for probe, values in _curves(estimate, expansion, number)]
+            for number, unit in zip(numbers, units, strict=True)
+        ]
+        return cls([canvas.name(name) for name in names[numbers]], curves, standardize)
+
+
+def _curves(estimate: Estimate, expansion: Expansion, number: int) -> list[tuple[Probe, Floats]]:
+    """Of one standardized coefficient, for rows that step along its own column."""
+    datafit, basis, sample = estimate.datafit, expansion.basis, estimate.data.sample
+    centre, step = estimate.columns.centre[None, 1:], np.zeros(len(estimate.columns.centre))
+    step[number] = estimate.columns.spread[number]
+    offset = float(np.median(sample.offset))
+    origin, ahead = estimate.coef.predict(np.vstack([centre, centre + step[1:]])) + offset
+    # The influence is linear in a row's place in the basis and in its weight.
+    z = np.array([basis.numbers == 0, (basis.numbers == number) & (number > 0), 0 * basis.numbers])
+    parts = expansion.influence(z, np.array([1.0, 1, 0]), np.array([0.0, 0, 1]))
+    at_centre, per_step, per_weight = parts[:, np.searchsorted(basis.numbers, number)]
+    curves = []
+    for probe in probes(datafit.family, ahead, np.sort(sample.weights)[len(sample) // 2]):
+        rows = Sample.plain(probe.y, probe.weights, np.full(len(probe.y), offset))
+        if weigher := getattr(datafit.sample, "weigher", None):
+            rows = weigher.applied(rows, centre + np.outer(probe.steps, step[1:]))
+        score = datafit.on(rows).derivatives(origin + probe.steps * (ahead - origin))[0]
+        values = score * (at_centre + probe.steps * per_step) + probe.weights * per_weight
+        curves.append((probe, values))
+    return curves
+
+
+def draw_influence(ax: Axes, influence: InfluenceCurves) -> None:
+    quantity = f"Influence on the {'standardized ' * influence.standardized}coefficient"
+    if not influence.names:
+        canvas.finish(ax, "Influence curves", "", quantity)
+        return canvas.say(ax, "The model has no coefficients")
+    handles, names = [], list(influence.names)
+    for curves, colour in zip(influence.curves, cycle(canvas.COLOURS), strict=False):
+        handles.append(Line2D([], [], color=colour))
+        for (probe, values), style in zip(curves, _STYLES, strict=False):
+            ax.plot(probe.abscissa, values, color=colour, linestyle=style, linewidth=1.4)
+    for (probe, _), style in zip(influence.curves[0], _STYLES, strict=False):
+        if probe.name:
+            handles.append(Line2D([], [], color=canvas.GREY, linestyle=style))
+            names.append(probe.name)
+    ax.axhline(0, **canvas.ZERO)
+    canvas.finish(ax, "Influence curves", probe.axis, quantity)
+    return canvas.legend(ax, handles, names, 2 if max(map(len, names)) > 14 else 4)

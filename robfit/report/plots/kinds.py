@@ -1,0 +1,125 @@
+"""From a result and a kind of plot to a record, and from the record to the axes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import pyplot
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from robfit.errors import InputError, one_of, require, require_number
+from robfit.inference.stability import Frequencies
+from robfit.report.plots import canvas, coefficients, rows
+from robfit.report.plots.influence import InfluenceCurves, draw_influence
+from robfit.report.plots.path import Curves, draw_criterion, draw_path
+from robfit.selection.estimate import Estimate, PathRecord
+
+_PATH_KINDS = ("path", "criterion")
+_ROW_PLOTS = {"outliers": rows.draw_outliers, "residuals": rows.draw_residuals, "qq": rows.draw_qq}
+_KINDS = ("overview", *_PATH_KINDS, *_ROW_PLOTS, "coef", "influence")
+_LINES, _ROWS, _TERMS, _CURVES = 8, 10, 20, 4  # how many are named by default
+
+
+@dataclass(frozen=True)
+class Settings:
+    labels: int | None = None
+    standardize: bool = True
+
+    def __post_init__(self) -> None:
+        flag = isinstance(self.standardize, bool | np.bool_)
+        require(flag, "standardize", self.standardize, "True or False")
+        if self.labels is not None:
+            require_number("labels", self.labels, ends="[)", whole=True)
+
+    def named(self, usual: int) -> int:
+        return usual if self.labels is None else int(self.labels)
+
+    def shown(self, usual: int) -> int:
+        """For a plot that shows only what it names."""
+        require(self.labels != 0, "labels", 0, "1 or more: this plot shows the terms that it names")
+        return self.named(usual)
+
+
+def plot_path(names: pd.Index, path: PathRecord, kind: Any, ax: Any, settings: Settings) -> Axes:
+    """`names` are by column of a Solution."""
+    kind = one_of("kind", kind, _PATH_KINDS)
+    if len(path.trace.solutions) < 2:
+        raise InputError(
+            "There is only one lambda, so there is no path to plot. Penalize some terms and let a "
+            'rule such as lam="ebic" choose lambda, or give robfit.path a grid.'
+        )
+    if kind == "criterion" and path.trace.criterion is None:
+        raise InputError("robfit.path chooses no lambda, so has no criterion: use robfit.fit.")
+    curves, ax = Curves.of(names, path, settings.standardize), canvas.axes(ax)
+    if kind == "path":
+        draw_path(ax, curves, settings.named(_LINES))
+    else:
+        draw_criterion(ax, curves)
+    return ax
+
+
+def plot_stability(found: Frequencies, ax: Any, settings: Settings) -> Axes:
+    usual = min(max(_TERMS // 2, len(found.selected) + 5), 3 * _TERMS)
+    count = min(settings.shown(usual), len(found.frequencies))
+    ax = canvas.axes(ax, coefficients.height_for(count + 1))
+    coefficients.draw_frequencies(ax, found, count)
+    return ax
+
+
+@dataclass(frozen=True)
+class FitPlots:
+    names: pd.Index  # by column of a Solution
+    index: pd.Index  # by row
+    estimate: Estimate
+    settings: Settings
+
+    def plot(self, kind: Any, ax: Any) -> Axes | Figure:
+        kind = one_of("kind", "overview" if kind is None else kind, _KINDS)
+        if kind == "overview":
+            return self._overview(ax)
+        ax = self._panel(kind, ax)
+        if kind in _ROW_PLOTS:
+            rows.draw_key(ax)
+        return ax
+
+    @cached_property
+    def _rows(self) -> rows.Rows:
+        return rows.Rows.of(self.index, self.estimate)
+
+    def _panel(self, kind: str, ax: Any) -> Axes:
+        """Each record is made before its axes, so that an error leaves no empty figure behind."""
+        settings, fit = self.settings, (self.names, self.estimate, self.settings.standardize)
+        if kind in _PATH_KINDS:
+            return plot_path(self.names, self.estimate.path, kind, ax, settings)
+        if kind in _ROW_PLOTS:
+            points, ax = self._rows, canvas.axes(ax)
+            _ROW_PLOTS[kind](ax, points, settings.named(_ROWS))
+        elif kind == "coef":
+            intervals = coefficients.Intervals.of(*fit, settings.shown(_TERMS))
+            ax = canvas.axes(ax, coefficients.height_for(len(intervals.names) + intervals.shrunk))
+            coefficients.draw_intervals(ax, intervals)
+        else:
+            curves, ax = InfluenceCurves.of(*fit, settings.shown(_CURVES)), canvas.axes(ax)
+            draw_influence(ax, curves)
+        return ax
+
+    def _overview(self, ax: Any) -> Figure:
+        if ax is not None:
+            raise InputError(
+                'The overview makes its own figure: drop ax, or give a kind like "qq".'
+            )
+        self.settings.shown(_TERMS)
+        layout = [["coef", "outliers"], ["residuals", "qq"]]
+        if len(self.estimate.path.trace.solutions) > 1:
+            layout = [list(_PATH_KINDS), *layout]
+        size = (10.5, 3.5 * len(layout) + 0.3)
+        figure = pyplot.figure(figsize=size, layout="constrained")
+        for kinds, panels in zip(layout, figure.subplots(len(layout), 2), strict=True):
+            for kind, panel in zip(kinds, panels, strict=True):
+                self._panel(kind, panel).set_label(kind)
+        marks = panel.get_legend_handles_labels()
+        figure.legend(*marks, loc="outside lower center", ncols=4, frameon=False)
+        return figure

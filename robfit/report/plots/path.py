@@ -1,0 +1,129 @@
+"""The coefficients and the criterion against lambda."""
+
+from dataclasses import dataclass
+from itertools import cycle, islice
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+
+from robfit.arrays import Floats, Ints
+from robfit.report.plots import canvas
+from robfit.report.plots.labels import label_ends
+from robfit.selection.estimate import PathRecord
+
+_MOST_LINES = 300
+_SIZE_TICKS = 7
+
+
+@dataclass(frozen=True)
+class Curves:
+    """A path's coefficients, those of the chosen model and then the largest first."""
+
+    lams: Floats
+    sizes: Ints
+    chosen: int | None
+    names: list[str]
+    values: Floats  # (names, lams)
+    selected: int  # how many of them the chosen model has; all, if none is chosen
+    total: int  # how many are ever non-zero
+    standardized: bool
+    criterion: Floats | None
+    criterion_se: Floats | None
+    rule: str
+
+    @classmethod
+    def of(cls, names: pd.Index, record: PathRecord, standardize: bool) -> Self:
+        trace, coefs = record.trace, list(record.coefs)
+        used = np.zeros(len(names), dtype=bool)
+        for coef in coefs:
+            used[coef.columns[coef.values != 0]] = True
+        numbers = np.flatnonzero(used[1:]) + 1
+        values = np.array([coef.at(numbers) for coef in coefs]).T
+        scaled = values * record.columns.spread[numbers, None]
+        peaks = np.abs(scaled).max(axis=1)
+        current = peaks if trace.chosen is None else np.abs(scaled[:, trace.chosen])
+        shown = np.lexsort((-peaks, -current))[:_MOST_LINES]
+        return cls(
+            lams=np.array([coef.lam for coef in coefs]),
+            sizes=np.count_nonzero(values, axis=0),
+            chosen=trace.chosen,
+            names=[canvas.name(name) for name in names[numbers[shown]]],
+            values=(scaled if standardize else values)[shown],
+            selected=int(np.count_nonzero(current[shown])),
+            total=len(numbers),
+            standardized=standardize,
+            criterion=trace.criterion,
+            criterion_se=trace.criterion_se,
+            rule=record.options.lam.label,
+        )
+
+
+def draw_path(ax: Axes, curves: Curves, labels: int) -> None:
+    named = min(labels, curves.selected or len(curves.names))
+    colours = list(islice(cycle(canvas.COLOURS), named))
+    rest = [np.column_stack([curves.lams, line]) for line in curves.values[named:]]
+    ax.add_collection(LineCollection(rest, colors=canvas.FAINT, linewidths=0.7))
+    for place in reversed(range(named)):
+        ax.plot(curves.lams, curves.values[place], color=colours[place], linewidth=1.4)
+    ax.axhline(0, **canvas.ZERO)
+    _lambda_axis(ax, curves)
+    some = f": {len(curves.names)} of {curves.total:,} lines" * (curves.total > len(curves.names))
+    quantity = "Standardized coefficient" if curves.standardized else "Coefficient"
+    canvas.finish(ax, f"Coefficient path{some}", _lambda_label(curves), quantity)
+    if named:
+        label_ends(ax, curves.lams[-1], curves.values[:named, -1], curves.names, colours)
+
+
+def draw_criterion(ax: Axes, curves: Curves) -> None:
+    assert curves.criterion is not None
+    values = np.where(np.isfinite(curves.criterion), curves.criterion, np.nan)
+    quantity, line = "Criterion", "-"
+    if curves.criterion_se is not None:
+        quantity, line = "Held-out loss \N{PLUS-MINUS SIGN} 1 standard error", "none"
+        ax.errorbar(curves.lams, values, curves.criterion_se, fmt="none", color=canvas.FAINT, lw=1)
+    ax.plot(curves.lams, values, color=canvas.BLUE, marker="o", ms=2.5, linestyle=line, lw=1)
+    best = curves.lams[curves.chosen], values[curves.chosen]
+    ax.plot(*best, "o", color=canvas.RED, ms=6, clip_on=False, zorder=3)
+    _lambda_axis(ax, curves)
+    title = curves.rule.removeprefix("by ")
+    canvas.finish(ax, title[:1].upper() + title[1:], _lambda_label(curves), quantity)
+
+
+def _lambda_label(curves: Curves) -> str:
+    label = r"$\lambda$"
+    if curves.chosen is None:
+        return label
+    return f"{label} (chosen: {curves.lams[curves.chosen]:.3g})"
+
+
+def _lambda_axis(ax: Axes, curves: Curves) -> None:
+    """Lambda falls to the right, so that the model grows; its size is along the top."""
+    lams = curves.lams
+    if lams[-1] > 0:
+        ax.set_xscale("log")
+        canvas.plain_log_ticks(ax.xaxis, lams[-1], lams[0])
+    else:
+        ax.set_xscale("symlog", linthresh=lams[-2], linscale=0.3)
+    ax.set_xlim(lams[0], lams[-1])
+    if curves.chosen is not None:
+        ax.axvline(lams[curves.chosen], **canvas.guide(color=canvas.ink(), clip_on=False))
+    places = _size_ticks(ax, curves)
+    top = ax.secondary_xaxis("top")
+    top.set_xticks(lams[places], [f"{size:,}" for size in curves.sizes[places]])
+    top.set_xticks([], minor=True)
+    top.tick_params(labelsize="small", colors=canvas.GREY, length=2, pad=1)
+    top.set_xlabel("Non-zero coefficients", fontsize="small", color=canvas.GREY)
+    top.spines["top"].set_visible(False)
+
+
+def _size_ticks(ax: Axes, curves: Curves) -> Ints:
+    """Places on the path that are well apart, the chosen one among them."""
+    positions = ax.xaxis.get_transform().transform(curves.lams)
+    gap, places = np.ptp(positions) / _SIZE_TICKS, [curves.chosen or 0]
+    for place, position in enumerate(positions):
+        if np.abs(positions[places] - position).min() >= gap:
+            places.append(place)
+    return np.sort(places)
