@@ -9,6 +9,7 @@ from robfit.arrays import Floats, Ints
 from robfit.errors import InputError, one_of
 from robfit.inference.basis import Basis, gram, inverted, is_shrunk, leverages, selected_columns
 from robfit.objective.datafit import DataFit
+from robfit.objective.families import fits_exactly
 from robfit.objective.glm.quasi import QuasiFit
 from robfit.selection.estimate import Estimate
 
@@ -62,7 +63,10 @@ class Wald:
             score, curvature = datafit.derivatives(eta)
             meat = self._observed_meat(datafit, eta, z, score)
         bread, loose = inverted(gram(z, curvature))
-        return bread @ meat @ bread, loose
+        inner = bread @ meat @ bread
+        if fits_exactly(datafit.family, datafit.sample):  # the scores may all be 0
+            inner += datafit.family.scale**2 * inverted(gram(z, estimate.weights))[0]
+        return inner, loose
 
     def _observed_meat(self, datafit: DataFit, eta: Floats, z: Floats, score: Floats) -> Floats:
         corrected, (n, k) = self.kind == "sandwich", z.shape
@@ -78,7 +82,8 @@ class Wald:
         return np.where(self._undetermined(z), np.nan, variances)
 
     def _undetermined(self, z: Floats) -> np.ndarray:
-        return np.linalg.norm(z @ self._loose.T, axis=1) > 1e-6 * np.linalg.norm(z, axis=1)
+        along = np.abs(z @ self._loose.T).max(axis=1, initial=0)
+        return along > 1e-6 * np.abs(z).max(axis=1, initial=0)
 
     @property
     def _contrasts(self) -> Floats:
@@ -98,7 +103,12 @@ class Wald:
     @property
     def covariance(self) -> Floats:
         """In the data's units."""
-        contrasts, covariance = self._contrasts, np.full((len(self.numbers),) * 2, np.nan)
+        return self.covariance_in(np.ones(len(self.numbers)))
+
+    def covariance_in(self, units: Floats) -> Floats:
+        """Of the coefficients divided by these units."""
+        contrasts = self._contrasts / units[self._used, None]
+        covariance = np.full((len(self.numbers),) * 2, np.nan)
         contrasts[self._undetermined(contrasts)] = np.nan
         product = contrasts @ self._inner @ contrasts.T
         covariance[np.ix_(self._used, self._used)] = (product + product.T) / 2

@@ -148,5 +148,5 @@ def diagnostics(estimate: Estimate) -> dict[str, float]:
     return {
         "kkt_residual": estimate.breach,
         "smallest_eigenvalue": penalized.smallest_eigenvalue(),
-        "gross_error_sensitivity": float(np.linalg.norm(influence, axis=1).max()),
+        "gross_error_sensitivity": float(np.hypot.reduce(influence, axis=1).max()),
     }

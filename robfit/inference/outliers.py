@@ -60,4 +60,4 @@ def r_squared(estimate: Estimate, rows: Bools) -> float:
     y, weights = sample.y - sample.offset, sample.weights
     centred = y - (weights @ y / weights.sum() if estimate.data.intercept else 0)
     unexplained = weights @ np.square(sample.y - estimate.eta[rows])
-    return float(1 - unexplained / (weights @ centred**2)) if np.ptp(y) else np.nan
+    return float(1 - unexplained / (weights @ centred**2)) if len(y) and np.ptp(y) else np.nan

@@ -29,7 +29,8 @@ def coefficient_tests(wald: Wald, level: float) -> dict[str, Floats]:
 
 def term_tests(design: Design, wald: Wald) -> pd.DataFrame:
     """For each selected term, the test that its coefficients are all 0, given the other terms."""
-    covariance = wald.covariance
+    units = np.where(wald.errors > 0, wald.errors, 1)  # the data's own may overflow when squared
+    coef, covariance = wald.coef / units, wald.covariance_in(units)
     term_of = np.append(-1, design.term_of)[wald.numbers]
     terms, known = np.unique(term_of[term_of >= 0]), np.isfinite(np.diag(covariance))
     freedom, statistics = np.zeros(len(terms), dtype=int), np.full(len(terms), np.nan)
@@ -38,6 +39,6 @@ def term_tests(design: Design, wald: Wald) -> pd.DataFrame:
         precision, loose = inverted(covariance[np.ix_(own, own)])
         freedom[place] = len(own)
         if len(own) and not len(loose):
-            statistics[place] = wald.coef[own] @ precision @ wald.coef[own]
+            statistics[place] = coef[own] @ precision @ coef[own]
     table = {"df": freedom, "chi_square": statistics, "p_value": chdtrc(freedom, statistics)}
     return pd.DataFrame(table, design.term_names[terms])

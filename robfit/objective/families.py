@@ -15,6 +15,9 @@ from robfit.objective.datafit import DataFit, ResidualFit, Sample
 from robfit.objective.losses import Loss, SmoothLoss
 from robfit.objective.scales import reweighted_scale
 
+LARGEST_RESPONSE = 1e60
+_WIDEST_SCALE = 1e75  # criteria need its fourth power
+
 
 @dataclass(frozen=True)
 class Response:
@@ -119,6 +122,12 @@ class Gaussian(Family):
                 f"The response {response.name!r} holds {held}, but the Gaussian family needs one "
                 'column of numbers. Convert it, or use family="binomial" for two classes.'
             )
+        sizes = np.abs(response.values[response.values != 0])
+        if len(sizes) and not 1 / LARGEST_RESPONSE <= np.median(sizes) <= LARGEST_RESPONSE:
+            raise InputError(
+                f"The response {response.name!r} is of order {np.median(sizes):.0e}, but the "
+                f"limits are {1 / LARGEST_RESPONSE:g} and {LARGEST_RESPONSE:g}: rescale it."
+            )
         return response.values, response.weights
 
     def mean(self, eta: Floats) -> Floats:
@@ -137,6 +146,11 @@ class Gaussian(Family):
         return np.square(y - eta)
 
     def datafit(self, loss: Loss, sample: Sample) -> DataFit:
+        if not self.scale < _WIDEST_SCALE:
+            raise InputError(
+                f"The residuals are too large to square (the response reaches "
+                f"{np.abs(sample.y).max():.3g}). Rescale it, or use a robust loss."
+            )
         return residual_fit(loss, self, sample)
 
     def pearson_residuals(self, sample: Sample, eta: Floats) -> Floats:
@@ -158,6 +172,11 @@ class Gaussian(Family):
     @property
     def label(self) -> str:
         return "Gaussian"
+
+
+def fits_exactly(family: Family, sample: Sample) -> bool:
+    """Is this a linear model whose scale is no more than rounding error?"""
+    return family.linear and family.scale <= 10 * rounding_scale(sample)
 
 
 def rounding_scale(sample: Sample) -> float:

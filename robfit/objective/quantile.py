@@ -10,9 +10,11 @@ from robfit.arrays import Bools, Floats
 from robfit.errors import require_number
 from robfit.objective.datafit import DataFit, Sample
 from robfit.objective.density import density_at_zero, normal_density
-from robfit.objective.families import Family, residual_fit, rounding_scale
+from robfit.objective.families import Family, fits_exactly, residual_fit, rounding_scale
 from robfit.objective.losses import Loss
 from robfit.objective.scales import OUTLIER_CUTOFF, median_scale
+
+_FEW = 0.25  # so small a share of rows off an exact fit are outliers, and have no density
 
 
 @dataclass(frozen=True)
@@ -161,7 +163,7 @@ class QuantileFit(DataFit):
         eta = self.at_quantile(eta)
         errors, off = self._errors(eta), ~self.on_fit(eta)
         parts = np.ones(len(eta))
-        if not off.any():
+        if not off.any() or (off.mean() < _FEW and fits_exactly(self.family, self.sample)):
             return 1 / rounding_scale(self.sample), parts
         density, width = density_at_zero(errors[off], self.loss.tau, len(eta))
         kernel = normal_density(errors[off] / width)

@@ -20,7 +20,7 @@ def findings(design: Design, estimate: Estimate) -> list[str]:
         _goodness(design, estimate, outliers.flagged),
         _outliers(design, outliers),
         _flagged_levels(design, outliers.flagged),
-        _leverage(estimate),
+        _leverage(design, estimate),
         _aliased(design, estimate),
         *design.notes,
         *concerns(design, estimate),
@@ -86,9 +86,10 @@ def _level_codes(design: Design, term: int, coding: Coding) -> Ints:
     return np.searchsorted((linear[1:] + linear[:-1]) / 2, design.x[:, first])
 
 
-def _leverage(estimate: Estimate) -> str:
+def _leverage(design: Design, estimate: Estimate) -> str:
     if estimate.options.leverage is None:
-        return ""
+        rows = design.index[estimate.datafit.sample.leverage == 0]
+        return f"Too far from the other rows to count: {some(rows[:7])}" if len(rows) else ""
     light = int(np.sum(estimate.datafit.sample.leverage < 0.5))
     return f"Leverage weight below 0.5 in {counted(light, 'row')}"
 

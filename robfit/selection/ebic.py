@@ -9,7 +9,7 @@ from math import lgamma, log
 
 import numpy as np
 
-from robfit.arrays import Floats
+from robfit.arrays import Bools, Floats
 from robfit.errors import require_number
 from robfit.objective.datafit import DataFit
 from robfit.objective.families import rounding_scale
@@ -26,6 +26,7 @@ from robfit.solvers.solution import Solution
 _GRID_SIZE = 40
 _MOST_BISECTIONS = 12
 _TIE = 1e-6
+_DROWNING = 1e9  # in squared scales: beside such a loss, the others' are rounded away
 
 # The criterion of a fit, from its rows' losses, its degrees of freedom and its number of terms.
 Formula = Callable[[Floats, float, int], float]
@@ -152,6 +153,13 @@ def _calibration(problem: Problem, candidates: int) -> float:
     return float(curvature / square)
 
 
+def _drowning(datafit: DataFit, start: Floats) -> Bools:
+    """The few rows whose responses are too far out for an unbounded robust loss to score."""
+    losses = datafit.losses(start)
+    usual = max(datafit.family.scale**2, float(np.quantile(losses, 0.75)))
+    return datafit.loss.robust & (losses > _DROWNING * usual)
+
+
 class _Search:
     """The solutions met so far, by falling lambda, and their criterion values."""
 
@@ -160,6 +168,7 @@ class _Search:
         self._by_support: dict[bytes, float] = {}
         self._scored_fit = scored_fit(tracer.problem.datafit, tracer.problem.start.fit.eta)
         self._most = tracer.problem.most_terms
+        self._drowning = _drowning(self._scored_fit, tracer.problem.start.fit.eta)
         self.solutions: list[Solution] = []
         self.values: list[float] = []
 
@@ -236,7 +245,7 @@ class _Search:
 
     def _scored(self, solution: Solution, eta: Floats, freedom: float) -> float:
         losses, terms = self._scored_fit.losses(eta), len(self._tracer.terms(solution))
-        value = self._formula(losses, freedom, terms)
+        value = self._formula(np.where(self._drowning, 0, losses), freedom, terms)
         return float(value) if freedom <= self._most and np.isfinite(value) else np.inf
 
 

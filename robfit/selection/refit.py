@@ -15,6 +15,7 @@ from robfit.solvers.solution import Solution
 
 SEPARATION_SD = 2.5  # of the normal prior that holds standardized coefficients finite
 _NO_INFORMATION = 1e-4  # a standard error of 100 on the scale of the link
+_AMPLE = 1e4  # a row with far more information would hide the others' in rounding
 
 
 @dataclass(frozen=True)
@@ -53,12 +54,13 @@ class Refitter:
         if datafit.family.linear or not self.rank:
             return fit
         used = np.flatnonzero(self._columns.lengths)
-        information = weighted_gram(self._columns.z, datafit.expected(fit.eta)[0])
+        information = weighted_gram(self._columns.z, np.fmin(datafit.expected(fit.eta)[0], _AMPLE))
         if np.linalg.eigvalsh(np.nan_to_num(information[np.ix_(used, used)]))[0] > _NO_INFORMATION:
             return fit
         ridge = 1 / (SEPARATION_SD**2 * datafit.total)
         held = self._fit(datafit, fit.coef, ridge, EXACT)
-        if not held.coef.converged:  # it had run so far that the loss is flat all around it
+        lost = datafit.value(held.eta) > datafit.value(datafit.sample.offset)
+        if lost or not held.coef.converged:  # it had run so far that the loss is flat around it
             held = self._fit(datafit, Solution(lam=fit.coef.lam), ridge, EXACT)
         return replace(held, separated=True)
 

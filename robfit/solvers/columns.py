@@ -131,7 +131,8 @@ def standardize(
         again = z[flat]
         moments[:, flat] = products.standardize_in_place(again, equal, intercept)
         z[flat] = again * (moments[1, flat, None] > 0)
-        moments[1, moments[1] == 0] = 1
+        constant = moments[1, flat] == 0  # its coefficient in a start belongs to the intercept
+        moments[0, flat[constant]], moments[1, flat[constant]] = intercept * again[constant, 0], 1
     bounds = np.arange(p + 2) if starts is None else np.concatenate(([0], starts + 1))
     rotations = {}
     for group in np.flatnonzero(np.diff(bounds) > 1).tolist():

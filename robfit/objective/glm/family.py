@@ -9,7 +9,7 @@ from scipy.special import ndtri
 from robfit.arrays import Bools, Floats, Ints
 from robfit.errors import InputError
 from robfit.objective.datafit import DataFit, Sample
-from robfit.objective.families import Family, Response
+from robfit.objective.families import LARGEST_RESPONSE, Family, Response
 from robfit.objective.glm.consistency import Consistency, consistency_for
 from robfit.objective.glm.links import POSITION_LIMIT, Link
 from robfit.objective.glm.moments import psi_moments
@@ -17,7 +17,6 @@ from robfit.objective.glm.quadrature import integral_rule
 from robfit.objective.glm.quasi import quasi_fit
 from robfit.objective.losses import Loss, SmoothLoss
 
-LARGEST_RESPONSE = 1e60
 _SMALLEST_TAIL = 1e-300
 _LOG_MEANS = np.r_[-36:-16:4, -16:-6:2, -6:6, 6:18:2].astype(float)
 

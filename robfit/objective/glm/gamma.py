@@ -9,10 +9,10 @@ from scipy.special import gammainc, gammaincc
 from robfit.arrays import Floats
 from robfit.errors import one_of
 from robfit.objective.datafit import Sample
-from robfit.objective.families import Response
+from robfit.objective.families import LARGEST_RESPONSE, Response
 from robfit.objective.glm.consistency import Consistency, Constant
 from robfit.objective.glm.dispersion import WINDOW, WINDOW_SHARE, Grid, centred_score, nearest_root
-from robfit.objective.glm.family import LARGEST_RESPONSE, GLMFamily, refuse
+from robfit.objective.glm.family import GLMFamily, refuse
 from robfit.objective.glm.special import log_ratio_term, stirling
 from robfit.objective.losses import Loss, SmoothLoss
 from robfit.objective.scales import median_scale

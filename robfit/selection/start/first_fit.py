@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from robfit.arrays import Bools, Floats
+from robfit.arrays import Bools, Floats, Ints
 from robfit.objective.datafit import DataFit
 from robfit.objective.families import Family, rounding_scale
 from robfit.objective.losses import Loss, SmoothLoss, Tukey
@@ -15,6 +15,7 @@ from robfit.selection.refit import Refit, Refitter
 from robfit.selection.start.cells import Cells
 from robfit.selection.start.concentration import scaled_residuals
 from robfit.selection.start.criterion import far_out
+from robfit.selection.start.remote import SATURATING, SWAMPING, remote_rows
 from robfit.selection.start.s_estimate import s_candidates
 from robfit.selection.start.search import Search
 from robfit.selection.start.subsets import subsample
@@ -31,7 +32,7 @@ class Start:
     fit: Refit
     family: Family  # with its scale or dispersion
     weights: Floats  # prior times robustness weights, under which the columns are standardized
-    trusted: Bools  # False for the rows that `_trusted` takes out of the loss
+    trusted: Bools  # False for the rows that `_near` and `_trusted` take out of the loss
 
     @property
     def variance(self) -> float:
@@ -76,7 +77,8 @@ def find_start(data: Data, options: Options) -> Start:
 def _usual_root(data: Data, options: Options, robust: Solution, classical: Solution) -> Solution:
     """Of two roots the one nearest to the classical fit, as in glmrob, unless it is much worse."""
     found, usual = (settle(data, options, coef, options.family) for coef in (robust, classical))
-    datafit = found.family.datafit(_settling_loss(options), data.sample)
+    sample = replace(data.sample, leverage=data.sample.leverage * found.trusted)
+    datafit = found.family.datafit(_settling_loss(options), sample)
     excess = 2 * np.sum(datafit.losses(usual.fit.eta) - datafit.losses(found.fit.eta))
     return (usual if excess <= _CHANCE_DEVIANCE * found.family.scale**2 else found).fit.coef
 
@@ -87,10 +89,11 @@ def settle(data: Data, options: Options, coef: Solution, family: Family) -> Star
     eta = coef.predict(data.x) + sample.offset
     columns = np.union1d(data.whole_groups(coef.support), data.columns_of(data.factors == 0))
     weights = _weights(data, options, eta, len(columns) + 1)
-    refitter = Refitter(data, columns, weights)
+    trusted = near = _near(data, options, columns, weights)
+    refitter = Refitter(data, columns, weights * near)
     fit, precision = Refit(coef, eta, refitter.rank), 1e-3 if data.factors.any() else 1e-9
-    guarded, trusted = not (family.linear or loss.convex), np.ones(len(eta), dtype=bool)
-    tame = ~wild_rows(data, fit, weights) if guarded else trusted
+    guarded = not (family.linear or loss.convex)
+    tame = near & ~wild_rows(data, fit, weights * near) if guarded else near
     for turn in range(_MOST_ALTERNATIONS):
         if options.scale is None:
             family, before = (
@@ -102,10 +105,22 @@ def settle(data: Data, options: Options, coef: Solution, family: Family) -> Star
         if turn and abs(_variance(before, fit.eta) / _variance(family, fit.eta) - 1) <= precision:
             break
         if guarded:
-            trusted = _trusted(family.datafit(loss, sample), fit.eta, tame)
+            trusted = near & _trusted(family.datafit(loss, sample), fit.eta, tame)
         datafit = family.datafit(loss, replace(sample, leverage=sample.leverage * trusted))
         fit = refitter.finite(datafit, refitter.fit(datafit, fit.coef, ON_PATH))
-    return Start(fit, family, _weights(data, options, fit.eta, fit.rank), trusted)
+    return Start(fit, family, near * _weights(data, options, fit.eta, fit.rank), trusted)
+
+
+def _near(data: Data, options: Options, columns: Ints, weights: Floats) -> Bools:
+    """All rows but those with a remote cell in these columns.
+
+    A linear model keeps one that agrees with it. In a GLM it would hold nothing but a sign.
+    """
+    if not options.loss.robust:
+        return np.ones(len(weights), dtype=bool)
+    if options.family.linear:
+        return (weights > 0) | ~remote_rows(data.x, columns, SWAMPING)
+    return ~remote_rows(data.x, columns, SATURATING)
 
 
 def _trusted(datafit: DataFit, eta: Floats, tame: Bools) -> Bools:
@@ -161,6 +176,5 @@ def _s_start(data: Data, options: Options, search: Search, rng: np.random.Genera
 
     few = starts if len(search.sample) == len(sample) else starts[:1]
     scale, fit = min(map(descended, few), key=lambda result: result[0])
-    return Start(
-        fit, replace(family, scale=options.scale or scale), weights, np.ones(len(eta), bool)
-    )
+    near = _near(data, options, fixed[fixed > 0], weights)
+    return Start(fit, replace(family, scale=options.scale or scale), weights, near)

@@ -12,6 +12,7 @@ from robfit.objective.scales import OUTLIER_CUTOFF
 from robfit.selection.start import concentration, subsets
 from robfit.selection.start.cells import CLIP, Cells
 from robfit.selection.start.criterion import row_charges, tamed_predictors, term_charges
+from robfit.selection.start.remote import SATURATING, usual_range
 from robfit.selection.start.terms import Regressions, packed
 from robfit.solvers.solution import Solution
 from robfit.solvers.stepwise import PADDING
@@ -113,6 +114,8 @@ class Search:
         if self.robust:
             wildness = np.abs(values).max(axis=1, initial=0) / CLIP
             first *= concentration.soft_rejection(wildness)
+            if not self.family.linear and CLIP * wildness.max() > SATURATING:
+                values = np.clip(values, *usual_range(values, SATURATING))
         family, sample = self.family, self.sample
         coef, _ = concentration.concentrate(family, sample, values, first, fitted, self.robust)
         return self._scored(columns, values, coef)
