@@ -1,5 +1,8 @@
 """Robust penalized regression, for many predictors and data that are partly wrong."""
 
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING
+
 from robfit import datasets
 from robfit.api import fit, fit_matrix, path, path_matrix
 from robfit.errors import InputError, RobfitError, RobfitWarning
@@ -15,6 +18,9 @@ from robfit.results import Fit, Path, Stability
 from robfit.selection.cross_validation import CV
 from robfit.selection.ebic import EBIC, RobEBIC
 from robfit.selection.quantile import WLJ
+
+if TYPE_CHECKING:
+    from robfit import sklearn as sklearn
 
 __all__ = [
     "CV",
@@ -58,3 +64,10 @@ __all__ = [
     "path",
     "path_matrix",
 ]
+
+
+def __getattr__(name: str) -> object:
+    """`robfit.sklearn` loads on first use, since scikit-learn is optional and slow to import."""
+    if name == "sklearn":
+        return _import_module("robfit.sklearn")
+    raise AttributeError(f"module 'robfit' has no attribute {name!r}")

@@ -1,15 +1,12 @@
-"""What all plots share: axes, colours and scales. The user's matplotlib style sets the rest."""
+"""What all plots share: axes, colours and text. The user's matplotlib style sets the rest."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib import pyplot, rcParams, ticker
+from matplotlib import pyplot, rcParams
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
-from matplotlib.ticker import FixedLocator, Locator, LogLocator, MaxNLocator
 
-from robfit.arrays import Floats
 from robfit.errors import require
 from robfit.report.summary import printable, shortened
 
@@ -21,7 +18,7 @@ ZERO: dict[str, Any] = {"color": GREY, "linewidth": 0.6, "zorder": 1}
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}  # for the user's own text
 
 _LONGEST_NAME = 28
-_FAR = 6  # so many times beyond the bulk, a point would leave the others no room
+_LETTERS_AN_INCH = 15
 
 
 def axes(given: Any, height: float = 4.2) -> Axes:
@@ -57,17 +54,21 @@ def say(ax: Axes, text: str) -> None:
     ax.set(xticks=[], yticks=[])
 
 
-def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str], columns: int = 3) -> None:
+def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str]) -> None:
     """Below the axes, where it hides nothing."""
+    widths = np.array([len(label) + 5 for label in labels])
+    room = _LETTERS_AN_INCH * ax.bbox.width / ax.figure.dpi
+    lines = 1 if widths.sum() <= room else -(-len(labels) // max(1, int(room // widths.max())))
     box = ax.legend(
         handles,
         [" "] * len(labels),  # matplotlib would drop a label that starts with an underscore
         loc="upper center",
         bbox_to_anchor=(0.5, 0),
         borderaxespad=4.2,
-        ncols=columns,
+        ncols=-(-len(labels) // lines),
         frameon=False,
         fontsize="small",
+        markerscale=mark_scale(handles),
         handletextpad=0.4,
         columnspacing=1.2,
     )
@@ -75,30 +76,6 @@ def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str], columns: int
         text.set(text=label, **LITERAL)
 
 
-def make_room(axis: Axis, values: Floats, bulk: float) -> str:
-    """Turn the axis logarithmic beyond the bulk if a few values dwarf it; a note for its label."""
-    largest = np.abs(values[np.isfinite(values)]).max(initial=0)
-    if not 0 < _FAR * bulk < largest:
-        return ""
-    edge = float(10 ** np.ceil(np.log10(bulk)))
-    edge /= max(part for part in (1, 2, 5) if edge / part >= bulk * (1 - 1e-9))
-    decades = np.log10(largest / edge)
-    scale = {"linthresh": edge, "linscale": max(0.6, decades / 1.5)}
-    getattr(axis.axes, f"set_{axis.axis_name}scale")("symlog", **scale)  # type: ignore[attr-defined]
-    outer = 10 ** np.arange(np.ceil(np.log10(3 * edge)), np.log10(largest) + 1, 1 + decades // 4)
-    ticks = np.concatenate([[0, edge, -edge], outer, -outer])
-    _plain_ticks(axis, FixedLocator(np.sort(ticks).tolist()))
-    return f" (log beyond {edge:g})"
-
-
-def plain_log_ticks(axis: Axis, low: float, high: float) -> None:
-    """Such as 0.02 and 0.05, which read better than powers of 10 over a short range."""
-    decades = np.log10(high / low)
-    steps = (1, 2, 5) if decades < 2.2 else (1,)
-    _plain_ticks(axis, LogLocator(subs=steps, numticks=8) if decades > 0.8 else MaxNLocator(5))
-
-
-def _plain_ticks(axis: Axis, locator: Locator) -> None:
-    axis.set_major_locator(locator)
-    axis.set_minor_locator(ticker.NullLocator())
-    axis.set_major_formatter(lambda tick, _: ticker.Formatter.fix_minus(f"{tick:g}"))
+def mark_scale(handles: Sequence[Any]) -> float:
+    """The factor that brings small marks to a legible size in a legend."""
+    return max(1.0, 5 / handles[0].get_markersize())

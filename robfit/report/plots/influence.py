@@ -21,6 +21,7 @@ from robfit.report.plots.coefficients import strongest_columns
 from robfit.selection.estimate import Estimate
 
 _GRID = np.linspace(-7.5, 7.5, 120)
+_TAIL_SHARE = 0.8  # of the grid, as normal quantiles: farther ones are lost to rounding
 _STYLES: tuple[Any, ...] = ("-", "--")
 
 
@@ -45,11 +46,11 @@ def probes(family: Family, eta: float, weight: float) -> list[Probe]:
 
 @probes.register
 def _quantile_probes(family: GLMFamily, eta: float, weight: float) -> list[Probe]:
-    ones = np.ones(len(_GRID))
-    y = np.unique([family.quantile(p, eta * ones[:1], weight * ones[:1]) for p in ndtr(_GRID)])
+    ones, levels = np.ones(len(_GRID)), ndtr(_GRID * _TAIL_SHARE)
+    y = np.unique(family.quantile(levels, eta * ones, weight * ones))
     ones = ones[: len(y)]
-    scores = family.normal_scores(Sample.plain(y, weight * ones, 0 * ones), eta * ones)
-    return [Probe(ones, y, weight * ones, scores)]
+    residuals = family.pearson_residuals(Sample.plain(y, weight * ones, 0 * ones), eta * ones)
+    return [Probe(ones, y, weight * ones, residuals / family.scale)]
 
 
 @probes.register
@@ -117,4 +118,4 @@ def draw_influence(ax: Axes, influence: InfluenceCurves) -> None:
             names.append(probe.name)
     ax.axhline(0, **canvas.ZERO)
     canvas.finish(ax, "Influence curves", probe.axis, quantity)
-    return canvas.legend(ax, handles, names, 2 if max(map(len, names)) > 14 else 4)
+    return canvas.legend(ax, handles, names)

@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from robfit.errors import InputError, one_of, require, require_number
 from robfit.inference.stability import Frequencies
@@ -48,8 +49,8 @@ def plot_path(names: pd.Index, path: PathRecord, kind: Any, ax: Any, settings: S
     kind = one_of("kind", kind, _PATH_KINDS)
     if len(path.trace.solutions) < 2:
         raise InputError(
-            "There is only one lambda, so there is no path to plot. Penalize some terms and let a "
-            'rule such as lam="ebic" choose lambda, or give robfit.path a grid.'
+            "There is only one lambda, so there is no path to plot. Let a rule such as "
+            'lam="ebic" choose lambda, or give robfit.path a grid.'
         )
     if kind == "criterion" and path.trace.criterion is None:
         raise InputError("robfit.path chooses no lambda, so has no criterion: use robfit.fit.")
@@ -85,6 +86,10 @@ class FitPlots:
             rows.draw_key(ax)
         return ax
 
+    @property
+    def _penalized(self) -> bool:
+        return bool(self.estimate.data.factors.any())
+
     @cached_property
     def _rows(self) -> rows.Rows:
         return rows.Rows.of(self.index, self.estimate)
@@ -93,10 +98,14 @@ class FitPlots:
         """Each record is made before its axes, so that an error leaves no empty figure behind."""
         settings, fit = self.settings, (self.names, self.estimate, self.settings.standardize)
         if kind in _PATH_KINDS:
+            if not self._penalized:
+                raise InputError('No term is penalized, so there is no path: plot kind="coef".')
             return plot_path(self.names, self.estimate.path, kind, ax, settings)
         if kind in _ROW_PLOTS:
             points, ax = self._rows, canvas.axes(ax)
-            _ROW_PLOTS[kind](ax, points, settings.named(_ROWS))
+            _ROW_PLOTS[kind](
+                ax, points, settings.named(_ROWS if len(self.index) <= rows.MANY else 3)
+            )
         elif kind == "coef":
             intervals = coefficients.Intervals.of(*fit, settings.shown(_TERMS))
             ax = canvas.axes(ax, coefficients.height_for(len(intervals.names) + intervals.shrunk))
@@ -112,14 +121,17 @@ class FitPlots:
                 'The overview makes its own figure: drop ax, or give a kind like "qq".'
             )
         self.settings.shown(_TERMS)
-        layout = [["coef", "outliers"], ["residuals", "qq"]]
-        if len(self.estimate.path.trace.solutions) > 1:
+        layout: list[Any] = [["coef", "outliers"], ["residuals", "qq"]]
+        if self._penalized and len(self.estimate.path.trace.solutions) > 1:
             layout = [list(_PATH_KINDS), *layout]
-        size = (10.5, 3.5 * len(layout) + 0.3)
-        figure = pyplot.figure(figsize=size, layout="constrained")
-        for kinds, panels in zip(layout, figure.subplots(len(layout), 2), strict=True):
-            for kind, panel in zip(kinds, panels, strict=True):
-                self._panel(kind, panel).set_label(kind)
-        marks = panel.get_legend_handles_labels()
-        figure.legend(*marks, loc="outside lower center", ncols=4, frameon=False)
+        size = (11, 3.6 * len(layout) + 0.3)
+        figure = pyplot.figure(figsize=size, layout=ConstrainedLayoutEngine(h_pad=0.08, w_pad=0.08))
+        panels = figure.subplot_mosaic(layout)
+        for kind in sorted(panels, key=_ROW_PLOTS.__contains__):
+            if kind == "outliers":  # rows are named last, once the panels have their sizes
+                figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
+            self._panel(kind, panels[kind])
+        marks, kinds = panels["qq"].get_legend_handles_labels()
+        key = {"ncols": 4, "frameon": False, "markerscale": canvas.mark_scale(marks)}
+        figure.legend(marks, kinds, loc="outside lower center", **key)
         return figure

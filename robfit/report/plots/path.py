@@ -12,10 +12,11 @@ from matplotlib.collections import LineCollection
 from robfit.arrays import Floats, Ints
 from robfit.report.plots import canvas
 from robfit.report.plots.labels import label_ends
+from robfit.report.plots.scales import falling_log
 from robfit.selection.estimate import PathRecord
 
 _MOST_LINES = 300
-_SIZE_TICKS = 7
+_SIZE_TICKS = 10
 
 
 @dataclass(frozen=True)
@@ -82,9 +83,9 @@ def draw_criterion(ax: Axes, curves: Curves) -> None:
     values = np.where(np.isfinite(curves.criterion), curves.criterion, np.nan)
     quantity, line = "Criterion", "-"
     if curves.criterion_se is not None:
-        quantity, line = "Held-out loss \N{PLUS-MINUS SIGN} 1 standard error", "none"
+        quantity, line = "Held-out loss \N{PLUS-MINUS SIGN} 1 standard error", ""
         ax.errorbar(curves.lams, values, curves.criterion_se, fmt="none", color=canvas.FAINT, lw=1)
-    ax.plot(curves.lams, values, color=canvas.BLUE, marker="o", ms=2.5, linestyle=line, lw=1)
+    ax.plot(curves.lams, values, f"o{line}", color=canvas.BLUE, ms=2.5, lw=1, clip_on=False)
     best = curves.lams[curves.chosen], values[curves.chosen]
     ax.plot(*best, "o", color=canvas.RED, ms=6, clip_on=False, zorder=3)
     _lambda_axis(ax, curves)
@@ -102,15 +103,15 @@ def _lambda_label(curves: Curves) -> str:
 def _lambda_axis(ax: Axes, curves: Curves) -> None:
     """Lambda falls to the right, so that the model grows; its size is along the top."""
     lams = curves.lams
-    if lams[-1] > 0:
-        ax.set_xscale("log")
-        canvas.plain_log_ticks(ax.xaxis, lams[-1], lams[0])
-    else:
-        ax.set_xscale("symlog", linthresh=lams[-2], linscale=0.3)
-    ax.set_xlim(lams[0], lams[-1])
+    falling_log(ax, lams)
     if curves.chosen is not None:
         ax.axvline(lams[curves.chosen], **canvas.guide(color=canvas.ink(), clip_on=False))
-    places = _size_ticks(ax, curves)
+    if np.ptp(curves.sizes):
+        _size_axis(ax, curves)
+
+
+def _size_axis(ax: Axes, curves: Curves) -> None:
+    lams, places = curves.lams, _size_ticks(ax, curves)
     top = ax.secondary_xaxis("top")
     top.set_xticks(lams[places], [f"{size:,}" for size in curves.sizes[places]])
     top.set_xticks([], minor=True)
@@ -120,10 +121,10 @@ def _lambda_axis(ax: Axes, curves: Curves) -> None:
 
 
 def _size_ticks(ax: Axes, curves: Curves) -> Ints:
-    """Places on the path that are well apart, the chosen one among them."""
+    """The chosen place, the ends, and where the size changes, as far as they are well apart."""
     positions = ax.xaxis.get_transform().transform(curves.lams)
     gap, places = np.ptp(positions) / _SIZE_TICKS, [curves.chosen or 0]
-    for place, position in enumerate(positions):
-        if np.abs(positions[places] - position).min() >= gap:
+    for place in (0, len(positions) - 1, *np.flatnonzero(np.diff(curves.sizes)) + 1):
+        if np.abs(positions[places] - positions[place]).min() >= gap:
             places.append(place)
     return np.sort(places)

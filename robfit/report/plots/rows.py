@@ -17,10 +17,12 @@ from robfit.objective.glm import GLMFamily
 from robfit.objective.scales import OUTLIER_CUTOFF
 from robfit.report.plots import canvas
 from robfit.report.plots.labels import label_points
+from robfit.report.plots.scales import make_room
 from robfit.selection.estimate import Estimate
 
-_MANY = 2000  # more points than this are small, and a bitmap even in a PDF
-_BULK = 5.0  # residuals up to this many scales always have a linear axis
+MANY = 2000  # more points than this are small, and a bitmap even in a PDF
+_BULK = 4.0  # residuals up to this many scales always have a linear axis
+_UNDERFLOW = 1e-290
 _MARKS: dict[str, dict[str, Any]] = {
     "regular": {"marker": "o", "color": canvas.GREY, "alpha": 0.6},
     "vertical": {"marker": "^", "color": canvas.ORANGE},
@@ -67,17 +69,17 @@ def _randomized(family: GLMFamily, sample: Sample, eta: Floats, scores: Floats) 
     own = np.clip(lower + upper - 1, 0, np.minimum(lower, upper))
     if own.max() < 1e-6:
         return scores
-    share = np.random.default_rng(0).uniform(size=len(eta))
+    share = (np.random.default_rng(0).permutation(len(eta)) + 0.5) / len(eta)
     lower, upper = lower - share * own, upper - (1 - share) * own
     spread = np.where(lower < upper, ndtri(lower), -ndtri(upper))
-    return np.where(np.abs(spread) < _BULK + np.abs(scores), spread, scores)
+    return np.where(np.minimum(lower, upper) > _UNDERFLOW, spread, scores)
 
 
 def draw_outliers(ax: Axes, rows: Rows, labels: int) -> None:
     _points(ax, rows, rows.distances, rows.scores)
     _cutoffs(ax)
-    across = canvas.make_room(ax.xaxis, rows.distances, 1.5 * rows.cutoff)
-    up = canvas.make_room(ax.yaxis, rows.scores, _BULK)
+    across = make_room(ax, "x", rows.distances, 1.5 * rows.cutoff)
+    up = make_room(ax, "y", rows.scores, _BULK)
     if rows.distances.any():
         ax.axvline(rows.cutoff, **canvas.guide())
         ax.update_datalim([(0, 0), (rows.cutoff, 0)])
@@ -86,7 +88,7 @@ def draw_outliers(ax: Axes, rows: Rows, labels: int) -> None:
         across = " (no predictor is selected)"
     canvas.finish(ax, "Outlier map", f"Robust distance{across}", f"Standardized residual{up}")
     far = np.flatnonzero(~rows.flagged & (rows.distances > rows.cutoff))
-    far = far[np.argsort(-rows.distances[far], kind="stable")]
+    far = far[np.argsort(-rows.distances[far], kind="stable")][: labels // 2]
     _name(ax, rows, rows.distances, rows.scores, np.append(_worst(rows), far)[:labels])
 
 
@@ -95,7 +97,7 @@ def draw_residuals(ax: Axes, rows: Rows, labels: int) -> None:
     ax.axhline(0, **canvas.ZERO)
     if not rows.randomized:
         _cutoffs(ax)
-    across = canvas.make_room(ax.xaxis, rows.eta, 2 * np.quantile(np.abs(rows.eta), 0.75))
+    across = make_room(ax, "x", rows.eta, 2 * np.quantile(np.abs(rows.eta), 0.7))
     fitted = "Fitted value" if rows.linear else "Linear predictor"
     canvas.finish(ax, "Residuals", fitted + across, _residual_axis(ax, rows))
     _name(ax, rows, rows.eta, rows.spread_scores, _worst(rows)[:labels])
@@ -114,16 +116,16 @@ def draw_qq(ax: Axes, rows: Rows, labels: int) -> None:
 
 def draw_key(ax: Axes) -> None:
     """The kinds of row that the axes show, with their numbers."""
-    canvas.legend(ax, *ax.get_legend_handles_labels(), columns=2)
+    canvas.legend(ax, *ax.get_legend_handles_labels())
 
 
 def _residual_axis(ax: Axes, rows: Rows) -> str:
     quantity = "Randomized quantile residual" if rows.randomized else "Standardized residual"
-    return quantity + canvas.make_room(ax.yaxis, rows.spread_scores, _BULK)
+    return quantity + make_room(ax, "y", rows.spread_scores, _BULK)
 
 
 def _points(ax: Axes, rows: Rows, x: Floats, y: Floats) -> None:
-    many = len(x) > _MANY
+    many = len(x) > MANY
     style: dict[str, Any] = {"markersize": 2 if many else 4.5, "markeredgewidth": 0}
     for place, kind in enumerate(KINDS):
         if (own := rows.kinds == place).any():

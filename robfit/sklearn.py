@@ -1,0 +1,310 @@
+"""Estimators for scikit-learn's pipelines and searches. They wrap `robfit.fit_matrix`."""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import issparse
+
+from robfit.api import fit_matrix
+from robfit.arrays import Floats
+from robfit.errors import InputError
+from robfit.extras import needing
+from robfit.objective.glm import Binomial
+from robfit.parallel import Progress, numerics
+
+with needing("scikit-learn", "sklearn"):
+    from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+    from sklearn.utils import check_array, check_random_state
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import check_is_fitted, validate_data
+
+__all__ = ["RobustClassifier", "RobustRegressor"]
+
+_ACCEPTED = {"accept_sparse": ["csr", "csc"], "dtype": np.float64}
+
+
+def _checked_weights(given: Any) -> Floats | None:
+    """By position, as scikit-learn has it, even if they carry an index."""
+    if given is None:
+        return None
+    weights = check_array(given, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    if not weights.any():
+        raise InputError("Every sample_weight is zero: give some rows a positive weight.")
+    return weights
+
+
+class _Robust(BaseEstimator):
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _fit(self, given: Any, X: Any, y: Any, weights: Any, options: dict[str, Any]) -> Floats:
+        """The intercept, then the slopes. X is `given` as scikit-learn has checked it."""
+        if isinstance(given, pd.DataFrame) or hasattr(self, "feature_names_in_"):
+            index = given.index if isinstance(given, pd.DataFrame) else None
+            names = getattr(self, "feature_names_in_", None)
+            X = X if issparse(X) else pd.DataFrame(X, index, names, copy=False)
+        state, intercept = options.pop("random_state"), options.pop("fit_intercept")
+        seed = (
+            state if isinstance(state, Integral) else check_random_state(state).randint(2**31 - 1)
+        )
+        weights = _checked_weights(weights)
+        self.fit_ = fit_matrix(X, y, weights=weights, intercept=intercept, seed=seed, **options)
+        self.lam_ = self.fit_.lam
+        return np.append([] if intercept else [0.0], self.fit_.coef)
+
+    def _eta(self, X: Any) -> Floats:
+        check_is_fitted(self, "coef_")
+        return (
+            validate_data(self, X, reset=False, **_ACCEPTED) @ self.coef_.ravel() + self.intercept_
+        )
+
+    @numerics()
+    def _mean(self, eta: Floats) -> Floats:
+        return self.fit_.family.mean(eta)
+
+
+class RobustRegressor(RegressorMixin, _Robust):
+    """Robust penalized regression, which chooses its own lambda and selects features.
+
+    Parameters
+    ----------
+    loss, penalty, lam, relax, leverage, scale, standardize, l1_bound, n_jobs, progress
+        As for `robfit.fit`, with the same defaults.
+    family : str or family, default "gaussian"
+        "gaussian", "poisson" or "gamma".
+    unpenalized, penalty_factor
+        As for `robfit.fit`. Features without names are called x1, x2 and so on.
+    fit_intercept : bool, default True
+    random_state : int, RandomState or None, default 0
+        A number is the `seed` of `robfit.fit`.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (features,)
+    intercept_, lam_ : float
+    fit_ : Fit
+        The whole result, with its summary, intervals, outliers and plots.
+    n_features_in_, feature_names_in_
+        As in scikit-learn.
+
+    Examples
+    --------
+    >>> import robfit
+    >>> stars = robfit.datasets.load("starsCYG")
+    >>> model = robfit.sklearn.RobustRegressor(penalty="none")
+    >>> model.fit(stars[["log.Te"]], stars["log.light"]).coef_.round(2)
+    array([2.25])
+    >>> model.fit_.outliers().index.tolist()
+    [10, 19, 29, 33]
+    """
+
+    def __init__(
+        self,
+        *,
+        loss: Any = "auto",
+        penalty: Any = "scad",
+        family: Any = "gaussian",
+        lam: Any = None,
+        relax: bool | None = None,
+        leverage: Any = None,
+        scale: float | None = None,
+        standardize: bool = True,
+        unpenalized: Any = None,
+        penalty_factor: Mapping[str, float] | None = None,
+        l1_bound: float | None = None,
+        fit_intercept: bool = True,
+        random_state: Any = 0,
+        n_jobs: int = 1,
+        progress: Progress = "auto",
+    ) -> None:
+        self.loss, self.penalty, self.family, self.scale = loss, penalty, family, scale
+        self.lam, self.relax, self.leverage, self.l1_bound = lam, relax, leverage, l1_bound
+        self.unpenalized, self.penalty_factor = unpenalized, penalty_factor
+        self.standardize, self.fit_intercept = standardize, fit_intercept
+        self.random_state, self.n_jobs, self.progress = random_state, n_jobs, progress
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or DataFrame of shape (rows, features)
+        y : array of shape (rows,)
+        sample_weight : array of shape (rows,), optional
+            Prior weights as in R's `lm`: a row of weight 2 has half the variance, and is not two
+            rows. 0 deletes the row.
+
+        Returns
+        -------
+        RobustRegressor
+
+        Examples
+        --------
+        >>> import robfit
+        >>> X = robfit.datasets.load("stackloss")
+        >>> y = X.pop("stack.loss")
+        >>> robfit.sklearn.RobustRegressor().fit(X, y).fit_.support
+        ['Air.Flow', 'Water.Temp']
+        """
+        checked, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2, **_ACCEPTED)
+        coef = self._fit(X, checked, y, sample_weight, self.get_params(deep=False))
+        self.intercept_, self.coef_ = float(coef[0]), coef[1:]
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """The mean of the response at each row of X.
+
+        Examples
+        --------
+        >>> import robfit
+        >>> stars = robfit.datasets.load("starsCYG").to_numpy()
+        >>> model = robfit.sklearn.RobustRegressor(penalty="none").fit(stars[:, :1], stars[:, 1])
+        >>> model.predict([[4.4]]).round(1)
+        array([4.9])
+        """
+        return self._mean(self._eta(X))
+
+
+class RobustClassifier(ClassifierMixin, _Robust):
+    """Robust penalized logistic regression for two classes.
+
+    For more classes, wrap it in `sklearn.multiclass.OneVsRestClassifier`.
+
+    Parameters
+    ----------
+    loss, penalty, lam, relax, leverage, standardize, l1_bound, n_jobs, progress
+        As for `robfit.fit`, with the same defaults.
+    link : str, default "logit"
+        As for `robfit.Binomial`.
+    unpenalized, penalty_factor, fit_intercept, random_state
+        As for `RobustRegressor`.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (2,)
+        The second is the event.
+    coef_ : ndarray of shape (1, features)
+    intercept_ : ndarray of shape (1,)
+    lam_, fit_, n_features_in_, feature_names_in_
+        As for `RobustRegressor`.
+
+    Examples
+    --------
+    >>> import robfit
+    >>> X = robfit.datasets.load("foodstamp")[["income", "participation"]]
+    >>> y = X.pop("participation")
+    >>> robfit.sklearn.RobustClassifier(penalty="none").fit(X, y).coef_.shape
+    (1, 1)
+    """
+
+    def __init__(
+        self,
+        *,
+        loss: Any = "auto",
+        penalty: Any = "scad",
+        link: str = "logit",
+        lam: Any = None,
+        relax: bool | None = None,
+        leverage: Any = None,
+        standardize: bool = True,
+        unpenalized: Any = None,
+        penalty_factor: Mapping[str, float] | None = None,
+        l1_bound: float | None = None,
+        fit_intercept: bool = True,
+        random_state: Any = 0,
+        n_jobs: int = 1,
+        progress: Progress = "auto",
+    ) -> None:
+        self.loss, self.penalty, self.link = loss, penalty, link
+        self.lam, self.relax, self.leverage, self.l1_bound = lam, relax, leverage, l1_bound
+        self.unpenalized, self.penalty_factor = unpenalized, penalty_factor
+        self.standardize, self.fit_intercept = standardize, fit_intercept
+        self.random_state, self.n_jobs, self.progress = random_state, n_jobs, progress
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or DataFrame of shape (rows, features)
+        y : array of shape (rows,)
+            Two distinct labels.
+        sample_weight : array of shape (rows,), optional
+            What each row's loss counts for. 0 deletes the row.
+
+        Returns
+        -------
+        RobustClassifier
+
+        Examples
+        --------
+        >>> import robfit
+        >>> X, y = [[1], [2], [3], [4], [5], [6]], ["no", "no", "yes", "no", "yes", "yes"]
+        >>> robfit.sklearn.RobustClassifier(penalty="none").fit(X, y).classes_.tolist()
+        ['no', 'yes']
+        """
+        checked, y = validate_data(self, X, y, ensure_min_samples=2, **_ACCEPTED)
+        check_classification_targets(y)
+        classes, codes = np.unique(y, return_inverse=True)
+        if len(classes) > 2:
+            raise InputError(
+                f"Only binary classification is supported, but y has {len(classes)} classes. "
+                "Wrap the estimator in sklearn.multiclass.OneVsRestClassifier."
+            )
+        options = self.get_params(deep=False)
+        options["family"] = Binomial(link=options.pop("link"))
+        labels = pd.Categorical.from_codes(codes, classes)
+        coef = self._fit(X, checked, labels, sample_weight, options)
+        self.classes_, self.intercept_, self.coef_ = classes, coef[:1], coef[None, 1:]
+        return self
+
+    def decision_function(self, X: Any) -> Floats:
+        """The linear predictor, less its value at even odds: positive for the second class.
+
+        Examples
+        --------
+        >>> import robfit
+        >>> X, y = [[1], [2], [3], [4], [5], [6]], [0, 0, 1, 0, 1, 1]
+        >>> model = robfit.sklearn.RobustClassifier(penalty="none").fit(X, y)
+        >>> model.decision_function([[1], [6]]) > 0
+        array([False,  True])
+        """
+        eta = self._eta(X)
+        return eta - self.fit_.family.initial_eta(np.array([0.5]), np.ones(1))
+
+    def predict_proba(self, X: Any) -> Floats:
+        """For each row of X, the probability of each of `classes_`.
+
+        Examples
+        --------
+        >>> import robfit
+        >>> X, y = [[1], [2], [3], [4], [5], [6]], [0, 0, 1, 0, 1, 1]
+        >>> model = robfit.sklearn.RobustClassifier(penalty="none").fit(X, y)
+        >>> model.predict_proba([[3.5]]).round(2)
+        array([[0.5, 0.5]])
+        """
+        event = self._mean(self._eta(X))
+        return np.column_stack([1 - event, event])
+
+    def predict(self, X: Any) -> np.ndarray:
+        """For each row of X, the likelier class.
+
+        Examples
+        --------
+        >>> import robfit
+        >>> X, y = [[1], [2], [3], [4], [5], [6]], ["no", "no", "yes", "no", "yes", "yes"]
+        >>> robfit.sklearn.RobustClassifier(penalty="none").fit(X, y).predict([[1], [6]]).tolist()
+        ['no', 'yes']
+        """
+        second = self.decision_function(X) > 0
+        return self.classes_[second.astype(int)]
