@@ -10,7 +10,7 @@ from robfit.selection.estimate import Estimate, PathRecord
 
 def concerns(design: Design, estimate: Estimate) -> list[str]:
     found = (_unconverged(estimate), _separated(design, estimate), _tied(design, estimate))
-    return [message for message in found if message]
+    return [message for message in (*found, estimate.concern) if message]
 
 
 def path_concerns(record: PathRecord) -> list[str]:

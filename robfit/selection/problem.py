@@ -16,6 +16,7 @@ from robfit.selection.refit import Refit, Refitter
 from robfit.selection.start.first_fit import Start
 from robfit.solvers.base import EXACT, ROUGH, Solver, solver_for
 from robfit.solvers.columns import Columns, standardize
+from robfit.solvers.ridge import RotatedSolver
 from robfit.solvers.shrinkage import Bound, Shrinkage
 from robfit.solvers.solution import Solution
 
@@ -81,7 +82,8 @@ class Problem:
 
     def solver(self, coef: Solution) -> Solver:
         """A solver that stands at these coefficients, given in the data's units."""
-        solver = solver_for(self.columns, self.datafit, self.shrinkage)
+        make = RotatedSolver if RotatedSolver.suits(self.columns, self.shrinkage) else solver_for
+        solver = make(self.columns, self.datafit, self.shrinkage)
         solver.restart(self.columns.from_data(coef))
         return solver
 

@@ -14,6 +14,7 @@ from robfit.solvers.compiled import dpotrf, helper, kernel
 
 FACTOR, UNIT, RIDGE = 0, 1, 2
 _END, _SLOPE, _BEND = 0, 1, 2
+_DONE, _TOO_BENT, _INDEFINITE = 0, 1, 2
 _UPPER = ord("L")  # Fortran's lower triangle is C's upper one
 _SLOW = 0.85  # sweeps give way to a factorization once they leave this share of the breach
 _MOST_ENTRIES = 32  # that one factorization is extended by
@@ -273,11 +274,8 @@ def _newton(
     lam: float,
     concave: float,
     tolerance: float,
-) -> bool:
-    """Newton steps on the active set, which single columns may join and leave on the way.
-
-    Returns whether it failed for the penalty's concavity.
-    """
+) -> int:
+    """Newton steps on the active set, which single columns may join and leave on the way."""
     groups, columns, signs, k = _active_set(coef, starts, scales, lam)
     room = min(len(coef), k + _MOST_ENTRIES)
     factor, ascent, trial, after = np.empty((room, room)), np.empty(room), coef.copy(), pull
@@ -288,7 +286,7 @@ def _newton(
         factor[i, i] = factor[i, i] * (1 + 1e-12) + 1e-100
     bent = add_penalty_terms(ascent, factor, groups, coef, starts, pieces, scales, lam, concave)
     if k == 0 or not _factorize(factor, k):
-        return bent
+        return _DONE if k == 0 else _TOO_BENT if bent and concave else _INDEFINITE
     for entries in range(_MOST_ENTRIES + 1):
         k = _follow(factor, ascent, columns, signs, k, trial)
         after, best, excess = _pull_at(gram, pull, coef, trial), -1, tolerance
@@ -302,7 +300,8 @@ def _newton(
         _extend(factor, columns[:k], gram[j], gram[j, j] + scales[best, RIDGE] * lam)
         columns[k], signs[k] = j, 1.0 if after[j] > 0 else -1.0
         ascent[k], k = -signs[k] * excess, k + 1
-    return not _accept(pull, coef, after, trial, starts, pieces, scales, lam) and bent
+    accepted = _accept(pull, coef, after, trial, starts, pieces, scales, lam)
+    return _TOO_BENT if bent and concave and not accepted else _DONE
 
 
 @helper
@@ -342,8 +341,11 @@ def minimize(
     scales: Floats,
     lam: float,
     tolerance: float,
-) -> None:
-    """Move `coef`, and `pull` with it, to a stationary point, in a bounded amount of work."""
+) -> bool:
+    """Move `coef`, and `pull` with it, to a stationary point, in a bounded amount of work.
+
+    Returns False, early, if the quadratic has no minimum on the active set.
+    """
     target, tables = np.empty(len(coef)), (starts, pieces, scales, lam)
     for _ in range(30):
         before = np.inf
@@ -351,14 +353,16 @@ def minimize(
             _sweep(gram, pull, coef, starts, pieces, scales, lam, target)
             breach = violation(pull, coef, *tables)
             if breach <= tolerance and len(coef) > 64:
-                return
+                return True
             if breach > _SLOW * before:
                 break
             before = breach
-        concave = 1.0
-        while (
-            _newton(gram, pull, coef, starts, pieces, scales, lam, concave, tolerance) and concave
-        ):
-            concave = 0.0
+        for concave in (1.0, 0.0):
+            outcome = _newton(gram, pull, coef, starts, pieces, scales, lam, concave, tolerance)
+            if outcome != _TOO_BENT:
+                break
+        if outcome == _INDEFINITE:
+            return False
         if not tolerance < violation(pull, coef, *tables) < np.inf:
-            return
+            break
+    return True

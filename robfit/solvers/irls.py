@@ -1,8 +1,8 @@
 """The solver for every smooth loss and family: damped Newton steps on a working set.
 
 The data fit supplies scores and weights; each step minimizes the penalized quadratic that they
-define. The weights are the loss's curvature, raised towards the safe IRLS weights only while
-steps overshoot.
+define. The weights are the loss's curvature while steps go well. Otherwise its negative part is
+dropped, and then it is raised towards the safe IRLS weights.
 """
 
 from functools import cached_property
@@ -41,7 +41,10 @@ class SmoothSolver(Solver, fits=DataFit):
         self.datafit, work = datafit, self._set
         self.eta = products.combine(self.columns.z, work.columns, work.coef, datafit.sample.offset)
         self.score, self._curvature = datafit.derivatives(self.eta)
-        self._damping = 0.0
+        self._damping = self._daring = 0.0
+        self._longest = np.inf
+        if not datafit.loss.convex or (datafit.loss.robust and not datafit.family.linear):
+            self._longest = datafit.family.scale / np.sqrt(np.abs(self._curvature).max() + 1e-300)
         self._typical = np.abs(self.score).sum() * self._per_row
         self._noise = _ROUNDING * np.abs(self._curvature) @ np.abs(self.eta) * self._per_row
 
@@ -72,11 +75,12 @@ class SmoothSolver(Solver, fits=DataFit):
     def _step(self, pull: Floats, lam: float, tolerance: float) -> bool:
         """One step down; False if none can be found."""
         while self._damping < _MOST_DAMPING:
-            floor = self._damping and self._damping * self.datafit.irls_weights(self.eta)
-            weights = np.maximum(self._curvature, floor) * self._per_row
-            share = self._advance(*self._model_minimum(pull, weights, lam, tolerance), lam)
+            share = self._advance(*self._model_minimum(pull, self._weights(), lam, tolerance), lam)
             if share == 1:
+                self._daring = 0.0 if self._damping else min(1.0, self._daring + 0.5)
                 self._damping = self._damping / 10 if self._damping > _LEAST_DAMPING else 0.0
+            elif self._daring > 0:
+                self._daring = -0.5
             else:
                 self._damping = max(self._damping * 4, 0.01 if share else 0.1)
             if share:
@@ -84,17 +88,31 @@ class SmoothSolver(Solver, fits=DataFit):
         self._damping = 0.0
         return False
 
+    def _weights(self) -> Floats:
+        floor: Floats | float = 0.0
+        if self._damping:
+            floor = self._damping * self.datafit.irls_weights(self.eta)
+        elif self._daring > 0 and not self._is_wide:
+            floor = self._daring * self._curvature
+        return np.maximum(self._curvature, floor) * self._per_row
+
+    @property
+    def _is_wide(self) -> bool:
+        return len(self._set.columns) > 2.5 * len(self.eta) + 100
+
     def _model_minimum(
         self, pull: Floats, weights: Floats, lam: float, tolerance: float
     ) -> tuple[Floats, Floats]:
         """The minimum of the penalized quadratic, and the weights that the quadratic had."""
         work, tables = self._set, self._tables(lam)
-        if len(work.columns) > 2.5 * len(weights) + 100:
+        if self._is_wide:
             scales, score = tangent_scales(work.coef, *tables), self.score * self._per_row
             wide = self._wide.minimum
             return wide(work.columns, work.starts, scales, work.coef, score, weights, lam), weights
         (gram, weights), coef = work.gram(weights), work.coef.copy()
-        descent.minimize(gram, pull.copy(), coef, *tables, tolerance)
+        if not descent.minimize(gram, pull.copy(), coef, *tables, tolerance) and self._daring > 0:
+            self._daring = self._daring / 2 - 0.5
+            return self._model_minimum(pull, self._weights(), lam, tolerance)
         return coef, weights
 
     @cached_property
@@ -108,7 +126,7 @@ class SmoothSolver(Solver, fits=DataFit):
         for share in (1.0, 0.4, 0.16):
             score, curvature = datafit.derivatives(eta)
             held = share == 1 and products.model_held(
-                self.score, score, self.eta, eta, weights, self._per_row
+                self.score, score, self.eta, eta, weights, self._per_row, self._longest
             )
             if not held:
                 losses = datafit.losses(self.eta) if losses is None else losses

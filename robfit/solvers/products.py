@@ -92,7 +92,7 @@ def update_gram(
             used[i] = 0.0
     rows, changes, m = np.empty(_BLOCK, np.int64), np.empty(_BLOCK), 0
     for i in range(n):
-        if abs(weights[i] - used[i]) > slack * weights[i]:
+        if abs(weights[i] - used[i]) > slack * abs(weights[i]):
             rows[m], changes[m], used[i], m = i, weights[i] - used[i], weights[i], m + 1
         if m == _BLOCK or (m > 0 and i == n - 1):
             _add_rows(gram, z, columns[:known], rows[:m], changes)
@@ -112,15 +112,25 @@ def update_gram(
 
 @kernel
 def model_held(
-    before: Floats, after: Floats, eta: Floats, moved: Floats, weights: Floats, factor: float
+    before: Floats,
+    after: Floats,
+    eta: Floats,
+    moved: Floats,
+    weights: Floats,
+    factor: float,
+    longest: float,
 ) -> bool:
-    """Did the scores move so nearly as the weights foretold that the step surely went down?"""
-    foretold, missed = 0.0, 0.0
+    """Did the scores move so nearly as the weights foretold that the step surely went down?
+
+    That cannot be told of a step over the `longest`, which may have leapt a whole hump of the loss.
+    """
+    foretold, missed, leaps = 0.0, 0.0, 0
     for i in range(len(eta)):
         step = moved[i] - eta[i]
         foretold += weights[i] * step * step
+        leaps += abs(step) > longest
         missed += max(0.0, step * (factor * (before[i] - after[i]) - weights[i] * step))
-    return missed <= 0.5 * foretold < np.inf
+    return not leaps and missed <= 0.5 * foretold < np.inf
 
 
 @kernel

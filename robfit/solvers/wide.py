@@ -70,16 +70,19 @@ class WideModel:
         wanted, ridged = np.zeros(len(self._z)), active & (ridge > 0)
         wanted[columns[ridged]] = lam / ridge[ridged]  # the same at every lambda
         changed = np.flatnonzero(np.abs(wanted - self._held) > 1e-9 * wanted)
-        self._outer += self._sum(changed, (wanted - self._held)[changed])
+        self._outer += outer_sum(self._z, changed, (wanted - self._held)[changed])
         self._held[changed] = wanted[changed]
         tied = tether > 0
-        return self._outer / (lam or 1) + self._sum(
-            columns[tied & active], 1 / tether[tied & active]
+        return self._outer / (lam or 1) + outer_sum(
+            self._z, columns[tied & active], 1 / tether[tied & active]
         )
 
-    def _sum(self, columns: Ints, factors: Floats) -> Floats:
-        total, step = np.zeros_like(self._outer), max(1, _BLOCK_CELLS // len(self._outer))
-        for at in range(0, len(columns), step):
-            block = self._z[columns[at : at + step]]
-            total += (block.T * factors[at : at + step]) @ block
-        return total
+
+def outer_sum(z: Floats, columns: Ints, factors: Floats) -> Floats:
+    """The n x n matrix sum(factor_j z_j z_j') over some columns."""
+    n = z.shape[1]
+    total, step = np.zeros((n, n)), max(1, _BLOCK_CELLS // n)
+    for at in range(0, len(columns), step):
+        block = z[columns[at : at + step]]
+        total += (block.T * factors[at : at + step]) @ block
+    return total

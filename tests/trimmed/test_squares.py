@@ -198,8 +198,9 @@ def test_the_methods_of_a_result(options):
 @pytest.mark.filterwarnings("ignore::robfit.RobfitWarning")
 def test_too_little_trimming_is_noticed():
     x, y = oracle.linear(15, bad=18)
-    assert "18 rows look like gross outliers, but only 15" in lts(x, y)._estimate.concern
-    assert not lts(x, y, Trimmed(keep=0.6))._estimate.concern
+    with pytest.warns(robfit.RobfitWarning, match="18 rows look like gross outliers, but only 15"):
+        lts(x, y)
+    assert len(lts(x, y, Trimmed(keep=0.6)).outliers()) >= 18
 
 
 @pytest.mark.parametrize(

@@ -147,7 +147,12 @@ def _weights(data: Data, options: Options, eta: Floats, fitted: int) -> Floats:
     _, residuals = scaled_residuals(
         options.family, data.sample, eta[None], np.array([fitted]), True
     )
-    return data.sample.weights * Tukey().weight(residuals[0])
+    weights = data.sample.weights * Tukey().weight(residuals[0])
+    if options.family.linear:
+        return weights
+    # A wild cell that makes its row's class certain leaves no residual, yet would swamp its column.
+    distance = np.abs(eta - data.sample.offset - np.median(eta - data.sample.offset))
+    return weights * (distance <= 40 + 10 * np.median(distance))
 
 
 def _s_start(data: Data, options: Options, search: Search, rng: np.random.Generator) -> Start:
