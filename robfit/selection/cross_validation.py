@@ -11,7 +11,7 @@ from robfit.arrays import Floats, Ints
 from robfit.design import Design, row_values
 from robfit.errors import InputError, one_of, require, require_number
 from robfit.objective.families import Family
-from robfit.parallel import run_tasks
+from robfit.parallel import run_tasks, suits_threads
 from robfit.selection.data import Data
 from robfit.selection.estimate import prepare
 from robfit.selection.options import Options
@@ -121,7 +121,8 @@ def _errors(problem: Problem, fold_of: Ints, grid: Floats) -> tuple[Floats, Floa
     options, sizes = replace(problem.options, loss=problem.datafit.loss), np.bincount(fold_of)
     shared = (problem.data, options.in_worker(), problem.datafit.family, fold_of, grid)
     folds = range(len(sizes))
-    parts = run_tasks(_held_out, shared, folds, options.n_jobs, options.progress, "folds")
+    threads = suits_threads(problem.data.x)
+    parts = run_tasks(_held_out, shared, folds, options.n_jobs, options.progress, "folds", threads)
     eta = np.empty((len(grid), len(fold_of)))
     for fold in reversed(folds):
         eta[:, fold_of == fold] = parts.pop()

@@ -11,7 +11,7 @@ from robfit.objective.families import Family
 from robfit.objective.leverage import Leverage
 from robfit.objective.losses import Loss
 from robfit.objective.penalties import Penalty
-from robfit.parallel import Progress
+from robfit.parallel import Progress, check_workers
 
 if TYPE_CHECKING:
     from robfit.selection.rules import Rule
@@ -65,11 +65,8 @@ class Options:
         for name in ("relax", "standardize", "group_terms"):
             value = getattr(self, name)
             require(isinstance(value, bool | np.bool_), name, value, "True or False")
-        known = isinstance(self.progress, bool | str) and self.progress in (True, False, "auto")
-        require(known, "progress", self.progress, 'True, False or "auto"')
+        check_workers(self.n_jobs, self.progress)
         require_number("seed", self.seed, ends="[)", whole=True)
-        require_number("n_jobs", self.n_jobs, -np.inf, whole=True)
-        require(self.n_jobs, "n_jobs", self.n_jobs, "a number of workers, or -1 for every core")
         if self.l1_bound is not None:
             require_number("l1_bound", self.l1_bound, ends="(]")
         if self.scale is not None:
