@@ -1,7 +1,6 @@
 """Estimators for scikit-learn's pipelines and searches. They wrap `robfit.fit_matrix`."""
 
 from collections.abc import Mapping
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +9,7 @@ from scipy.sparse import issparse
 
 from robfit.api import fit_matrix
 from robfit.arrays import Floats
-from robfit.errors import InputError
+from robfit.errors import InputError, require, require_number
 from robfit.extras import needing
 from robfit.objective.glm import Binomial
 from robfit.parallel import Progress, numerics
@@ -24,6 +23,13 @@ with needing("scikit-learn", "sklearn"):
 __all__ = ["RobustClassifier", "RobustRegressor"]
 
 _ACCEPTED = {"accept_sparse": ["csr", "csc"], "dtype": np.float64}
+
+
+def _seed(state: Any) -> int:
+    if state is None or isinstance(state, np.random.RandomState):
+        return check_random_state(state).randint(2**31 - 1)
+    require_number("random_state", state, ends="[)", whole=True)
+    return int(state)
 
 
 def _checked_weights(given: Any) -> Floats | None:
@@ -48,10 +54,8 @@ class _Robust(BaseEstimator):
             index = given.index if isinstance(given, pd.DataFrame) else None
             names = getattr(self, "feature_names_in_", None)
             X = X if issparse(X) else pd.DataFrame(X, index, names, copy=False)
-        state, intercept = options.pop("random_state"), options.pop("fit_intercept")
-        seed = (
-            state if isinstance(state, Integral) else check_random_state(state).randint(2**31 - 1)
-        )
+        seed, intercept = _seed(options.pop("random_state")), options.pop("fit_intercept")
+        require(isinstance(intercept, bool | np.bool_), "fit_intercept", intercept, "True or False")
         weights = _checked_weights(weights)
         self.fit_ = fit_matrix(X, y, weights=weights, intercept=intercept, seed=seed, **options)
         self.lam_ = self.fit_.lam
@@ -158,6 +162,10 @@ class RobustRegressor(RegressorMixin, _Robust):
 
     def predict(self, X: Any) -> Floats:
         """The mean of the response at each row of X.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or DataFrame of shape (rows, features)
 
         Examples
         --------
@@ -271,6 +279,10 @@ class RobustClassifier(ClassifierMixin, _Robust):
     def decision_function(self, X: Any) -> Floats:
         """The linear predictor, less its value at even odds: positive for the second class.
 
+        Parameters
+        ----------
+        X : array, sparse matrix or DataFrame of shape (rows, features)
+
         Examples
         --------
         >>> import robfit
@@ -285,6 +297,10 @@ class RobustClassifier(ClassifierMixin, _Robust):
     def predict_proba(self, X: Any) -> Floats:
         """For each row of X, the probability of each of `classes_`.
 
+        Parameters
+        ----------
+        X : array, sparse matrix or DataFrame of shape (rows, features)
+
         Examples
         --------
         >>> import robfit
@@ -298,6 +314,10 @@ class RobustClassifier(ClassifierMixin, _Robust):
 
     def predict(self, X: Any) -> np.ndarray:
         """For each row of X, the likelier class.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or DataFrame of shape (rows, features)
 
         Examples
         --------

@@ -15,6 +15,7 @@ from robfit.report import wording
 
 _WIDTH = 100
 _LONGEST_NAME = 48
+_GAP = "   "  # between two statements on one line; only plain text keeps it as it is
 _ESTIMATES = ("std_error", "estimate", "refit", "debiased", "lower", "upper")
 _HEADINGS = {
     "estimate": "Estimate",
@@ -63,6 +64,7 @@ class Summary:
 
     @property
     def table(self) -> pd.DataFrame:
+        """Every coefficient, printed or not, at full precision."""
         return pd.DataFrame(self.columns, self.names)
 
     def _cells(self) -> dict[str, list[str]]:
@@ -113,8 +115,14 @@ class Summary:
         >>> "<table>" in m.summary().to_html()
         True
         """
-        heading, *rest = (f"<p>{'<br>'.join(lines)}</p>" for lines in self._paragraphs(html.escape))
-        body = "\n".join([heading, self._tabulated("unsafehtml", html.escape), *rest])
+        (title, *settings), *rest = self._paragraphs(_html)
+        heading, *notes = (
+            f"<p>{'<br>'.join(lines)}</p>" if lines else ""
+            for lines in ([f"<b>{title}</b>", *settings], *rest)
+        )
+        body = "\n".join(
+            filter(None, [heading, self._tabulated("unsafehtml", html.escape), *notes])
+        )
         # The classes keep MathJax from reading dollar signs in names as formulas.
         return f'<div class="tex2jax_ignore mathjax_ignore">\n{body}\n</div>'
 
@@ -163,18 +171,28 @@ def shortened(name: str, longest: int = _LONGEST_NAME) -> str:
 def _wrapped(line: str) -> str:
     if len(line) <= _WIDTH:
         return line
-    if "   " in line:
-        return "\n".join(map(_wrapped, line.split("   ")))
+    if _GAP in line:
+        return "\n".join(map(_wrapped, line.split(_GAP)))
     return "\n".join(textwrap.wrap(line, _WIDTH, subsequent_indent="  ", break_on_hyphens=False))
+
+
+def _html(line: str) -> str:
+    """The parts of a line stay apart, and wrap whole."""
+    if _GAP not in line:
+        return html.escape(line)
+    style = "display: inline-block; margin-right: 1.5em"
+    return " ".join(
+        f'<span style="{style}">{html.escape(part)}</span>' for part in line.split(_GAP)
+    )
 
 
 def _markdown(text: str) -> str:
     text = re.sub(r"[\\`*_\[\]|~$#^@]", r"\\\g<0>", text)
-    return html.escape(text, quote=False)
+    return html.escape(text, quote=False).replace(_GAP, " &emsp;")
 
 
 def _latex(text: str) -> str:
-    return text.translate(_LATEX)
+    return text.translate(_LATEX).replace(_GAP, r"\quad{} ")
 
 
 def strongest(sizes: Floats, most: int | None) -> Ints:

@@ -23,19 +23,12 @@ class Path(Result):
 
     Attributes
     ----------
-    lams : ndarray
+    lams, sizes, converged : ndarray
     coef : DataFrame
-        A row for each lambda and a column for each coefficient, in the data's units.
-    sizes : ndarray
-        The number of non-zero coefficients at each lambda, without the intercept.
-    converged : ndarray of bool
     criterion, criterion_se : ndarray or None
-        What chose lambda, and for cross-validation its standard error. A model too large to be
-        scored has an infinite criterion.
+        These have a value, or a row, for each lambda.
     chosen : int or None
-        The position of the chosen lambda.
     scale : float
-        The residual scale, which is the same all along the path.
 
     Examples
     --------
@@ -58,36 +51,44 @@ class Path(Result):
 
     @property
     def lams(self) -> Floats:
+        """The lambdas, largest first."""
         return np.array([solution.lam for solution in self._record.trace.solutions])
 
     @property
     def coef(self) -> pd.DataFrame:
+        """A row for each lambda and a column for each coefficient, in the data's units."""
         values = np.array([coef.dense(len(self._names)) for coef in self._coefs])
         lams = pd.Index(self.lams, name="lam")
         return pd.DataFrame(values[:, self._first :], lams, self._names[self._first :], copy=False)
 
     @property
     def sizes(self) -> Ints:
+        """The number of non-zero coefficients at each lambda, without the intercept."""
         return np.array([len(coef.support) for coef in self._coefs])
 
     @property
     def converged(self) -> Bools:
+        """Did the solver converge, at each lambda?"""
         return np.array([solution.converged for solution in self._record.trace.solutions])
 
     @property
     def criterion(self) -> Floats | None:
+        """What chose lambda; infinite for a model too large to be scored."""
         return _copied(self._record.trace.criterion)
 
     @property
     def criterion_se(self) -> Floats | None:
+        """The standard error of a cross-validated criterion."""
         return _copied(self._record.trace.criterion_se)
 
     @property
     def chosen(self) -> int | None:
+        """The position of the chosen lambda."""
         return self._record.trace.chosen
 
     @property
     def scale(self) -> float:
+        """The residual scale, which is the same all along the path."""
         return float(self._record.family.scale)
 
     @numerics()

@@ -142,3 +142,11 @@ def test_debiased_summary():
     bounds = model.confint(["x4", "g"], method="debiased")
     pd.testing.assert_frame_equal(summary.table[["lower", "upper"]], bounds)
     assert "Holm, over 3 tests" in str(summary)
+
+
+def test_statements_on_one_line_stay_apart_in_every_format():
+    summary = robfit.fit("y ~ x1", small_frame(), loss="lad", penalty="none").summary()
+    page = ElementTree.fromstring(summary.to_html().replace("<br>", "<br/>"))
+    assert "Penalty: none" in [part.text for part in page.iter("span")]
+    assert "&emsp;Penalty: none" in summary.to_markdown()
+    assert r"\quad{} Penalty: none" in summary.to_latex()
