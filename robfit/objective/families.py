@@ -38,6 +38,7 @@ class Family(Choice, ABC):
     default_loss: ClassVar[str] = "tukey"
     has_scale: ClassVar[bool] = False  # is `scale` a parameter?
     linear: ClassVar[bool] = False  # identity link and constant variance: eta is in y's units
+    separable: ClassVar[bool] = False  # can a few terms fit every row exactly, at infinity?
 
     @abstractmethod
     def checked(self, response: Response) -> tuple[Floats, Floats]:

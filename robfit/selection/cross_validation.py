@@ -17,7 +17,7 @@ from robfit.selection.estimate import prepare
 from robfit.selection.options import Options
 from robfit.selection.problem import Problem
 from robfit.selection.rules import Rule, Trace
-from robfit.selection.start.first_fit import find_start
+from robfit.selection.start.first_fit import Start, find_start
 from robfit.selection.tracing import GRID_SIZE, Tracer
 from robfit.solvers.base import ROUGH
 
@@ -82,12 +82,14 @@ class CV(Rule):
 
     def choose(self, tracer: Tracer) -> Trace:
         problem, size = tracer.problem, GRID_SIZE
-        fold_of = self._assigned(problem)
+        folds = _Folds(problem, self._assigned(problem))
         for _ in range(_MOST_EXTENSIONS + 1):
             grid = tracer.grid(size, spanning=GRID_SIZE)
-            error, se = _errors(problem, fold_of, grid)
+            error, se = folds.errors(grid)
             best = int(np.argmin(error))
-            if best < size - 3 or error[-_EXTENSION // 5] - error[best] <= 1e-3 * error[best]:
+            # Between classes that separate, the error falls for ever by a share of itself.
+            slight = 1e-3 * error[0 if problem.datafit.family.separable else best]
+            if best < size - 3 or error[-_EXTENSION // 5] - error[best] <= slight:
                 break
             size += _EXTENSION
         if self.rule == "1se":
@@ -116,30 +118,45 @@ class CV(Rule):
         return fold_of
 
 
-def _errors(problem: Problem, fold_of: Ints, grid: Floats) -> tuple[Floats, Floats]:
-    """The mean prediction loss at each lambda, and its standard error over the folds."""
-    options, sizes = replace(problem.options, loss=problem.datafit.loss), np.bincount(fold_of)
-    shared = (problem.data, options.in_worker(), problem.datafit.family, fold_of, grid)
-    folds = range(len(sizes))
-    threads = suits_threads(problem.data.x)
-    parts = run_tasks(_held_out, shared, folds, options.n_jobs, options.progress, "folds", threads)
-    eta = np.empty((len(grid), len(fold_of)))
-    for fold in reversed(folds):
-        eta[:, fold_of == fold] = parts.pop()
-    losses = problem.datafit.validation_losses(eta)
-    means = np.array([np.bincount(fold_of, row) for row in losses]) / sizes
-    error = np.average(means, axis=1, weights=sizes)
-    spread = np.average((means - error[:, None]) ** 2, axis=1, weights=sizes)
-    return np.nan_to_num(error, nan=np.inf), np.sqrt(spread / (len(sizes) - 1))
+class _Folds:
+    """It keeps the folds' starts, in case the grid must be extended."""
+
+    def __init__(self, problem: Problem, fold_of: Ints) -> None:
+        self._problem, self._fold_of, self._sizes = problem, fold_of, np.bincount(fold_of)
+        self._starts: list[Start | None] = [None] * len(self._sizes)
+
+    def errors(self, grid: Floats) -> tuple[Floats, Floats]:
+        """The mean prediction loss at each lambda, and its standard error over the folds."""
+        sizes, losses = self._sizes, self._problem.datafit.validation_losses(self._predict(grid))
+        means = np.array([np.bincount(self._fold_of, row) for row in losses]) / sizes
+        error = np.average(means, axis=1, weights=sizes)
+        spread = np.average((means - error[:, None]) ** 2, axis=1, weights=sizes)
+        return np.nan_to_num(error, nan=np.inf), np.sqrt(spread / (len(sizes) - 1))
+
+    def _predict(self, grid: Floats) -> Floats:
+        data, datafit, fold_of = self._problem.data, self._problem.datafit, self._fold_of
+        options = replace(self._problem.options, loss=datafit.loss)
+        parts = run_tasks(
+            *(_held_out, (data, options.in_worker(), datafit.family, fold_of, grid)),
+            *(list(enumerate(self._starts)), options.n_jobs, options.progress, "folds"),
+            threads=suits_threads(data.x),
+        )
+        eta = np.empty((len(grid), len(fold_of)))
+        for fold in reversed(range(len(parts))):
+            self._starts[fold], eta[:, fold_of == fold] = parts.pop()
+        return eta
 
 
-def _held_out(shared: tuple[Data, Options, Family, Ints, Floats], fold: int) -> Floats:
-    """The fold's linear predictor at each lambda, fitted on the other rows at the common scale."""
-    data, options, family, fold_of, grid = shared
+def _held_out(
+    shared: tuple[Data, Options, Family, Ints, Floats], task: tuple[int, Start | None]
+) -> tuple[Start, Floats]:
+    """A fold's start, and its eta at each lambda, fitted on the other rows at the common scale."""
+    (data, options, family, fold_of, grid), (fold, start) = shared, task
     train, test = data.take(fold_of != fold), data.take(fold_of == fold)
-    problem = prepare(train, options, replace(find_start(train, options), family=family))
+    start = start or replace(find_start(train, options), family=family)
+    problem = prepare(train, options, start)
     coefs = [problem.columns.to_data(fit) for fit in Tracer(problem, ROUGH).trace(grid)]
     if options.relax:
         refitted = problem.relaxer()
         coefs = [refit.coef if (refit := refitted(coef)) else coef for coef in coefs]
-    return np.array([coef.predict(test.x) for coef in coefs]) + test.sample.offset
+    return start, np.array([coef.predict(test.x) for coef in coefs]) + test.sample.offset

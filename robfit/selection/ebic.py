@@ -182,13 +182,11 @@ class _Search:
         tracer = self._tracer
         grid = tracer.grid(_GRID_SIZE)
         above = tracer.split(grid)
-        for solution in tracer.walk([tracer.anchor] * bool(tracer.anchor) + [*grid[:above][::-1]]):
+        upper = [tracer.anchor] * bool(tracer.anchor) + [*grid[:above][::-1]]
+        for solution in tracer.walk(upper):
             self._insert(0, solution)
-        lower = (
-            lam
-            for lam in islice(tracer.lattice(_GRID_SIZE), 4 * _GRID_SIZE)
-            if lam < (tracer.anchor or 0)
-        )
+        lattice = islice(tracer.lattice(_GRID_SIZE), above, 4 * _GRID_SIZE)
+        lower = [lam for lam in lattice if lam < tracer.anchor]
         walk = tracer.walk(lower, self.solutions[-1] if tracer.anchor else None)
         for solution in with_bar(walk, self._problem.options.progress, "path", _GRID_SIZE - above):
             self._insert(len(self.solutions), solution)
@@ -196,12 +194,14 @@ class _Search:
                 break
 
     def _hopeless(self, last: Solution) -> bool:
-        best = self.best()
-        size, best_size = (len(self._tracer.terms(s)) for s in (last, self.solutions[best]))
-        settled = self._problem.options.relax or best < len(self.values) - 1
-        if settled and (last.lam < self._tracer.bottom or size == self._tracer.penalized.sum()):
-            return size == self._tracer.penalized.sum() or best < len(self.values) - 1
-        return np.isinf(self.values[-1]) or size > best_size + max(5, best_size // 2)
+        tracer, best = self._tracer, self.best()
+        size, best_size = (len(tracer.terms(solution)) for solution in (last, self.solutions[best]))
+        if np.isinf(self.values[-1]) or size > best_size + max(5, best_size // 2):
+            return True
+        if self._problem.options.relax and size == tracer.penalized.sum():
+            return True
+        recent = min(self.values[-3:]) < min(self.values[:-3], default=np.inf) - 100 * _TIE
+        return last.lam < tracer.bottom and not recent
 
     def refine(self) -> None:
         """Bisect beside the minimum wherever the support changes by more than one term."""
@@ -238,14 +238,14 @@ class _Search:
         if len(support) > self._most:
             return np.inf
         if (key := support.tobytes()) not in self._by_support:
-            refit = problem.refit(problem.columns.to_data(solution), ROUGH)
+            refit = problem.refit(problem.columns.to_data(solution), ROUGH, held=True)
             freedom = refit.rank - problem.data.intercept
-            self._by_support[key] = self._scored(solution, refit.eta, freedom)
+            self._by_support[key] = self._scored(solution, refit.eta, freedom, refit.charge)
         return self._by_support[key]
 
-    def _scored(self, solution: Solution, eta: Floats, freedom: float) -> float:
+    def _scored(self, solution: Solution, eta: Floats, freedom: float, charge: float = 0) -> float:
         losses, terms = self._scored_fit.losses(eta), len(self._tracer.terms(solution))
-        value = self._formula(np.where(self._drowning, 0, losses), freedom, terms)
+        value = self._formula(losses + charge / len(losses), freedom, terms)
         return float(value) if freedom <= self._most and np.isfinite(value) else np.inf
 
 

@@ -16,7 +16,7 @@ from robfit.selection.options import Options
 from robfit.selection.problem import Problem
 from robfit.selection.refit import Refit, Refitter
 from robfit.selection.rules import Trace
-from robfit.selection.start.first_fit import Start, find_start, settle
+from robfit.selection.start.first_fit import Start, find_start, path_start, settle
 from robfit.selection.tracing import Tracer
 from robfit.solvers.base import EXACT, ROUGH, Solver
 from robfit.solvers.columns import Columns
@@ -148,7 +148,8 @@ def _better_start(problem: Problem, trace: Trace) -> Start | None:
 
 
 def trace_path(data: Data, options: Options, grid: Floats | None) -> PathRecord:
-    tracer = Tracer(prepare(data, options))
+    _check_size(data, options)
+    tracer = Tracer(prepare(data, options, path_start(data, options)))
     problem, traced = tracer.problem, tracer.trace(tracer.grid() if grid is None else grid)
     return PathRecord.of(problem, Trace(improved(problem.datafit, problem, traced)))
 

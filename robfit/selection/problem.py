@@ -90,10 +90,16 @@ class Problem:
     def refitter(self, columns: Ints) -> Refitter:
         return Refitter(self.data, columns, self.start.weights)
 
-    def refit(self, coef: Solution, tolerance: float = EXACT) -> Refit:
-        """The fit without the penalty on the support of `coef`, in the data's units."""
+    def refit(self, coef: Solution, tolerance: float = EXACT, held: bool = False) -> Refit:
+        """The fit without the penalty on the support of `coef`, in the data's units.
+
+        If `held`, a fit to labels has a weak ridge. Without it, any few terms that happen to
+        separate the classes would score better than the true ones.
+        """
         if self.options.l1_bound is None:
-            return self.refitter(coef.support).fit(self.datafit, coef, tolerance)
+            refitter = self.refitter(coef.support)
+            fit = refitter.held if held and self.datafit.family.separable else refitter.fit
+            return fit(self.datafit, coef, tolerance)
         factors = np.full(len(self.data.factors), np.inf)
         factors[self.columns.group_of[coef.support] - 1] = 0
         solver = self.with_factors(factors).solver(coef)
@@ -116,7 +122,7 @@ class Problem:
                 return None
             if support.tobytes() not in last:
                 last.clear()
-                last[support.tobytes()] = self.refit(coef, ROUGH)
+                last[support.tobytes()] = self.refit(coef, ROUGH, held=True)
             return last[support.tobytes()]
 
         return refitted

@@ -13,7 +13,7 @@ from robfit.solvers.columns import standardize, weighted_gram
 from robfit.solvers.shrinkage import Shrinkage
 from robfit.solvers.solution import Solution
 
-SEPARATION_SD = 2.5  # of the normal prior that holds standardized coefficients finite
+SEPARATION_SD = 2.0  # of the normal prior that holds standardized coefficients finite
 _NO_INFORMATION = 1e-4  # a standard error of 100 on the scale of the link
 _AMPLE = 1e4  # a row with far more information would hide the others' in rounding
 
@@ -24,6 +24,7 @@ class Refit:
     eta: Floats
     rank: int  # with the intercept
     separated: bool = False  # if so, `coef` is held finite by a weak ridge
+    charge: float = 0.0  # what that ridge adds to the sum of the losses
 
 
 class Refitter:
@@ -57,20 +58,27 @@ class Refitter:
         information = weighted_gram(self._columns.z, np.fmin(datafit.expected(fit.eta)[0], _AMPLE))
         if np.linalg.eigvalsh(np.nan_to_num(information[np.ix_(used, used)]))[0] > _NO_INFORMATION:
             return fit
+        return replace(self.held(datafit, fit.coef, EXACT), separated=True)
+
+    def held(self, datafit: DataFit, start: Solution, tolerance: float) -> Refit:
+        """The fit under a weak ridge: for labels, a prior that is worth one row."""
         ridge = 1 / (SEPARATION_SD**2 * datafit.total)
-        held = self._fit(datafit, fit.coef, ridge, EXACT)
+        held = self._fit(datafit, start, ridge, tolerance)
         lost = datafit.value(held.eta) > datafit.value(datafit.sample.offset)
         if lost or not held.coef.converged:  # it had run so far that the loss is flat around it
-            held = self._fit(datafit, Solution(lam=fit.coef.lam), ridge, EXACT)
-        return replace(held, separated=True)
+            held = self._fit(datafit, Solution(lam=start.lam), ridge, tolerance)
+        return held
 
     def _fit(self, datafit: DataFit, start: Solution, ridge: float, tolerance: float) -> Refit:
         slopes = np.arange(len(self._columns.starts) - 1.0)  # 0 for the intercept, 1 for the rest
         shrinkage = Shrinkage.of(Ridge(), 0 * slopes, np.ones(len(slopes)), slopes * bool(ridge))
         solver = solver_for(self._columns, datafit, shrinkage)
         solver.restart(self._inner(start))
-        coef = self._outer(solver.solve(ridge, tolerance))
-        return Refit(replace(coef, lam=start.lam), solver.eta, self.rank)
+        solution = solver.solve(ridge, tolerance)
+        coef, charge = self._outer(solution), shrinkage.value(self._columns, solution)
+        return Refit(
+            replace(coef, lam=start.lam), solver.eta, self.rank, False, charge * datafit.total
+        )
 
     def _inner(self, coef: Solution) -> Solution:
         local = Solution(np.arange(len(self._numbers)), coef.at(self._numbers))

@@ -41,6 +41,7 @@ class Binomial(CountFamily):
     link: str = "logit"
     names = ("binomial", "logistic")
     default_loss = "huber"
+    separable = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "link", one_of("link", self.link, _LINKS))

@@ -74,6 +74,19 @@ def find_start(data: Data, options: Options) -> Start:
     return settle(data, options, coef, family)
 
 
+def path_start(data: Data, options: Options) -> Start:
+    """No search is needed for the path of a convex problem that takes nothing from its start."""
+    penalty, sample = options.penalty, data.sample
+    convex = options.loss.convex and options.family.linear and len(penalty.pieces) == 1
+    estimated = options.standardize or options.leverage or penalty.adaptive
+    if not convex or estimated or options.scale is None:
+        return find_start(data, options)
+    centre = np.median(sample.y - sample.offset, keepdims=True) * data.intercept
+    fit = Refit(Solution(np.zeros(1, dtype=int), centre), centre + sample.offset, data.intercept)
+    family = replace(options.family, scale=options.scale)
+    return Start(fit, family, sample.weights, np.ones(len(sample), dtype=bool))
+
+
 def _usual_root(data: Data, options: Options, robust: Solution, classical: Solution) -> Solution:
     """Of two roots the one nearest to the classical fit, as in glmrob, unless it is much worse."""
     found, usual = (settle(data, options, coef, options.family) for coef in (robust, classical))
