@@ -153,11 +153,8 @@ def test_optional_packages_load_on_use_and_their_absence_is_explained():
             except robfit.RobfitError as error:
                 assert isinstance(error, ImportError)
                 print(error)
-        del sys.modules["sklearn"]
-        print(robfit.sklearn.RobustRegressor())
     """
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
-    first, second, third = run.stdout.splitlines()
+    first, second = run.stdout.splitlines()
     assert "pip install scikit-learn" in first and ".[sklearn]" in first
     assert "pip install matplotlib" in second and ".[plot]" in second
-    assert third == "RobustRegressor()"

@@ -42,9 +42,12 @@ def ink() -> Any:
     return rcParams["text.color"]
 
 
-def finish(ax: Axes, title: str, x: str, y: str) -> None:
-    ax.set_title(title, loc="left", fontsize="medium", fontweight="bold")
+def finish(ax: Axes, title: str, x: str, y: str, above: float = 0) -> None:
+    """`above` is the room to leave under the title, in font sizes."""
+    pad = (0.6 + above) * rcParams["font.size"]
+    ax.set_title(title, loc="left", y=1, pad=pad, fontsize="medium", fontweight="bold")
     ax.set(xlabel=x, ylabel=y)
+    ax.yaxis.get_offset_text().set(x=-0.02, ha="right")  # a factor such as 1e6, clear of the title
     ax.spines[["top", "right"]].set_visible(False)
 
 

@@ -98,6 +98,6 @@ def draw_frequencies(ax: Axes, found: Frequencies, most: int) -> None:
 def _name_lines(ax: Axes, names: Sequence[str]) -> None:
     ax.set_yticks(range(len(names)), names, fontsize="small", **canvas.LITERAL)
     ax.set_ylim(len(names) - 0.4, -0.6)
-    ax.tick_params(axis="y", length=0)
+    ax.tick_params(axis="y", length=0, pad=6)
     ax.grid(axis="y", color=canvas.FAINT, linewidth=0.3)
     ax.set_axisbelow(True)

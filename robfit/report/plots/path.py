@@ -17,6 +17,7 @@ from robfit.selection.estimate import PathRecord
 
 _MOST_LINES = 300
 _SIZE_TICKS = 10
+_SIZE_AXIS_HEIGHT = 2.3  # in font sizes
 
 
 @dataclass(frozen=True)
@@ -70,10 +71,9 @@ def draw_path(ax: Axes, curves: Curves, labels: int) -> None:
     for place in reversed(range(named)):
         ax.plot(curves.lams, curves.values[place], color=colours[place], linewidth=1.4)
     ax.axhline(0, **canvas.ZERO)
-    _lambda_axis(ax, curves)
     some = f": {len(curves.names)} of {curves.total:,} lines" * (curves.total > len(curves.names))
     quantity = "Standardized coefficient" if curves.standardized else "Coefficient"
-    canvas.finish(ax, f"Coefficient path{some}", _lambda_label(curves), quantity)
+    _finish(ax, curves, f"Coefficient path{some}", quantity)
     if named:
         label_ends(ax, curves.lams[-1], curves.values[:named, -1], curves.names, colours)
 
@@ -88,36 +88,32 @@ def draw_criterion(ax: Axes, curves: Curves) -> None:
     ax.plot(curves.lams, values, f"o{line}", color=canvas.BLUE, ms=2.5, lw=1, clip_on=False)
     best = curves.lams[curves.chosen], values[curves.chosen]
     ax.plot(*best, "o", color=canvas.RED, ms=6, clip_on=False, zorder=3)
-    _lambda_axis(ax, curves)
     title = curves.rule.removeprefix("by ")
-    canvas.finish(ax, title[:1].upper() + title[1:], _lambda_label(curves), quantity)
+    _finish(ax, curves, title[:1].upper() + title[1:], quantity)
 
 
-def _lambda_label(curves: Curves) -> str:
-    label = r"$\lambda$"
-    if curves.chosen is None:
-        return label
-    return f"{label} (chosen: {curves.lams[curves.chosen]:.3g})"
-
-
-def _lambda_axis(ax: Axes, curves: Curves) -> None:
+def _finish(ax: Axes, curves: Curves, title: str, quantity: str) -> None:
     """Lambda falls to the right, so that the model grows; its size is along the top."""
-    lams = curves.lams
-    falling_log(ax, lams)
+    falling_log(ax, curves.lams)
+    label, grows = r"$\lambda$", bool(np.ptp(curves.sizes))
     if curves.chosen is not None:
-        ax.axvline(lams[curves.chosen], **canvas.guide(color=canvas.ink(), clip_on=False))
-    if np.ptp(curves.sizes):
+        ax.axvline(curves.lams[curves.chosen], **canvas.guide(color=canvas.ink(), clip_on=False))
+        label += f" (chosen: {curves.lams[curves.chosen]:.3g})"
+    if grows:
         _size_axis(ax, curves)
+    canvas.finish(ax, title, label, quantity, above=_SIZE_AXIS_HEIGHT * grows)
 
 
 def _size_axis(ax: Axes, curves: Curves) -> None:
-    lams, places = curves.lams, _size_ticks(ax, curves)
-    top = ax.secondary_xaxis("top")
-    top.set_xticks(lams[places], [f"{size:,}" for size in curves.sizes[places]])
-    top.set_xticks([], minor=True)
-    top.tick_params(labelsize="small", colors=canvas.GREY, length=2, pad=1)
-    top.set_xlabel("Non-zero coefficients", fontsize="small", color=canvas.GREY)
-    top.spines["top"].set_visible(False)
+    places = _size_ticks(ax, curves)
+    ax.xaxis.remove_overlapping_locs = False
+    ax.set_xticks(curves.lams[places], [f"{size:,}" for size in curves.sizes[places]], minor=True)
+    sides = {"top": True, "labeltop": True, "bottom": False, "labelbottom": False}
+    ax.tick_params("x", which="minor", labelsize="small", colors=canvas.GREY, pad=1, **sides)
+    caption = ax.annotate(
+        "Non-zero coefficients", (0.5, 1), (0, 1.9), "axes fraction", "offset fontsize"
+    )
+    caption.set(ha="center", color=canvas.GREY, fontsize="small")
 
 
 def _size_ticks(ax: Axes, curves: Curves) -> Ints:

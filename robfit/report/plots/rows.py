@@ -145,5 +145,7 @@ def _worst(rows: Rows) -> Ints:
 
 
 def _name(ax: Axes, rows: Rows, x: Floats, y: Floats, named: Ints) -> None:
-    names = map(canvas.name, rows.index[named].tolist())
+    index = rows.index[named]
+    levels = (index.get_level_values(level).astype(str) for level in range(index.nlevels))
+    names = (canvas.name(", ".join(map(str, parts))) for parts in zip(*levels, strict=True))
     label_points(ax, x, y, dict(zip(named.tolist(), names, strict=True)))

@@ -30,12 +30,12 @@ class _Squeeze:
         powers = np.minimum(np.abs(places - inside) / self.rate, 700 - max(np.log(self.rate), 0))
         return inside + np.sign(places) * self.rate * np.expm1(powers)
 
-    def ticks(self, values: Floats) -> Floats:
+    def ticks(self, values: Floats, most: int) -> Floats:
         """Round numbers that are well apart, powers of 10 by preference."""
         powers = 10 ** np.arange(
             np.floor(np.log10(self.edge)), np.log10(np.abs(values).max()) + 0.3
         )
-        gap, ticks = np.ptp(self.forward(np.append(values, 0))) / _TICKS, np.zeros(1)
+        gap, ticks = np.ptp(self.forward(np.append(values, 0))) / most, np.zeros(1)
         for tick in np.concatenate([powers, 5 * powers, 2 * powers]):
             if np.abs(self.forward(ticks) - self.forward(tick)).min() >= gap:
                 ticks = np.append(ticks, tick)
@@ -51,7 +51,8 @@ def make_room(ax: Axes, which: Literal["x", "y"], values: Floats, bulk: float) -
     squeeze = _Squeeze(bulk, bulk * min(1, 2.5 / np.log(largest / bulk)))
     set_scale, axis = (ax.set_xscale, ax.xaxis) if which == "x" else (ax.set_yscale, ax.yaxis)
     set_scale("function", functions=(squeeze.forward, squeeze.inverse))
-    _plain_ticks(axis, ticker.FixedLocator(squeeze.ticks(values).tolist()))
+    most = _TICKS // 2 if which == "x" and largest > 1e3 else _TICKS  # long labels need room
+    _plain_ticks(axis, ticker.FixedLocator(squeeze.ticks(values, most).tolist()))
     return " (log tails)"
 
 
