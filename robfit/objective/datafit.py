@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
@@ -43,6 +43,8 @@ class Sample:
 
 class DataFit(ABC):
     """sum(losses(eta)) / total. Throughout, eta includes the offset and results are a row each."""
+
+    costly_losses: ClassVar[bool] = False  # do they take many times as long as their derivatives?
 
     def __init__(self, family: "Family", loss: Loss, sample: Sample) -> None:
         self.family, self.loss, self.sample = family, loss, sample

@@ -124,6 +124,7 @@ def estimate(data: Data, options: Options) -> Estimate:
     for _ in range(_MOST_RESCALINGS if options.lam.rescales else 0):
         if (start := _better_start(problem, trace)) is None:
             break
+        del problem  # or two standardized designs would be held at once
         problem = prepare(data, options, start)
         trace = options.lam.choose(Tracer(problem))
     if trace.criterion is None:

@@ -15,6 +15,7 @@ from robfit.solvers.solution import Solution
 
 SEPARATION_SD = 2.0  # of the normal prior that holds standardized coefficients finite
 _NO_INFORMATION = 1e-4  # a standard error of 100 on the scale of the link
+_FAR = 30.0  # on the scale of the link
 _AMPLE = 1e4  # a row with far more information would hide the others' in rounding
 
 
@@ -64,7 +65,8 @@ class Refitter:
         """The fit under a weak ridge: for labels, a prior that is worth one row."""
         ridge = 1 / (SEPARATION_SD**2 * datafit.total)
         held = self._fit(datafit, start, ridge, tolerance)
-        lost = datafit.value(held.eta) > datafit.value(datafit.sample.offset)
+        far = np.abs(held.eta - datafit.sample.offset).max() > _FAR
+        lost = far and datafit.value(held.eta) > datafit.value(datafit.sample.offset)
         if lost or not held.coef.converged:  # it had run so far that the loss is flat around it
             held = self._fit(datafit, Solution(lam=start.lam), ridge, tolerance)
         return held

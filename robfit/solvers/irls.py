@@ -42,7 +42,7 @@ class SmoothSolver(Solver, fits=DataFit):
         self.eta = products.combine(self.columns.z, work.columns, work.coef, datafit.sample.offset)
         self.score, self._curvature = datafit.derivatives(self.eta)
         self._damping = self._daring = 0.0
-        self._longest = np.inf
+        self._longest = np.inf  # under a convex loss
         if not datafit.loss.convex or (datafit.loss.robust and not datafit.family.linear):
             self._longest = datafit.family.scale / np.sqrt(np.abs(self._curvature).max() + 1e-300)
         self._typical = np.abs(self.score).sum() * self._per_row
@@ -94,7 +94,7 @@ class SmoothSolver(Solver, fits=DataFit):
         floor: Floats | float = 0.0
         if self._damping:
             floor = self._damping * self.datafit.irls_weights(self.eta)
-        elif self._daring > 0 and not self._is_wide:
+        elif self._daring > 0 and self._longest < np.inf and not self._is_wide:
             floor = self._daring * self._curvature
         return np.maximum(self._curvature, floor) * self._per_row
 
@@ -123,20 +123,32 @@ class SmoothSolver(Solver, fits=DataFit):
 
     def _advance(self, coef: Floats, weights: Floats, lam: float) -> float:
         """Move towards `coef` as far as lowers the objective; returns the share of the way."""
-        work, datafit, losses = self._set, self.datafit, None
+        work, tables = self._set, self._tables(lam)
         eta = products.combine(self.columns.z, work.columns, coef - work.coef, self.eta)
         for share in (1.0, 0.4, 0.16):
-            score, curvature = datafit.derivatives(eta)
+            score, curvature = self.datafit.derivatives(eta)
             held = share == 1 and products.model_held(
                 self.score, score, self.eta, eta, weights, self._per_row, self._longest
             )
             if not held:
-                losses = datafit.losses(self.eta) if losses is None else losses
-                rise = (datafit.losses(eta) - losses).sum() * self._per_row
-                tables = self._tables(lam)
-                held = rise + descent.penalty(coef, *tables) < descent.penalty(work.coef, *tables)
+                saved = descent.penalty(work.coef, *tables) - descent.penalty(coef, *tables)
+                held = self._rises_less(eta, score, curvature, saved / self._per_row)
             if held:
                 work.coef, self.eta, self.score, self._curvature = coef, eta, score, curvature
                 return share
             coef, eta = work.coef + 0.4 * (coef - work.coef), self.eta + 0.4 * (eta - self.eta)
         return 0.0
+
+    def _rises_less(self, eta: Floats, score: Floats, curvature: Floats, limit: float) -> bool:
+        """Do the losses rise by less than the limit on the way to this eta?
+
+        Where they are costly, two quadratures of the score that agree well enough can tell.
+        """
+        datafit, step = self.datafit, eta - self.eta
+        if datafit.costly_losses:
+            ends = self.score + score
+            simpson = -step * (ends + 4 * datafit.derivatives(self.eta + step / 2)[0]) / 6
+            hermite = step * (step * (self._curvature - curvature) / 12 - ends / 2)
+            if abs(excess := simpson.sum() - limit) > np.abs(simpson - hermite).sum():
+                return bool(excess < 0)
+        return bool((datafit.losses(eta) - datafit.losses(self.eta)).sum() < limit)

@@ -35,6 +35,7 @@ class QuasiFit(DataFit):
 
     family: "GLMFamily"
     loss: SmoothLoss
+    costly_losses = True
 
     def __init__(self, family: "GLMFamily", loss: SmoothLoss, sample: Sample) -> None:
         super().__init__(family, loss, sample)
