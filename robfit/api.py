@@ -26,10 +26,11 @@ def fit(formula: str, data: Any, **options: Any) -> Fit:
         variables and functions.
     data : DataFrame or mapping of arrays
     loss : str or loss, default "auto"
-        "auto" is Tukey's, or Huber's for the binomial. The smooth losses are "tukey" ("bisquare"),
-        "huber", "welsch", "cauchy" and "hampel", or ``Tukey(c=)``, ``Tukey(efficiency=)`` and so
-        on. Others are "lad" and ``Quantile(tau)``; "lts" and ``Trimmed(keep=)``; and "classical"
-        ("ls"), which is least squares or maximum likelihood.
+        "auto" is Tukey's; it is Huber's for the binomial, and for counts of which over two thirds
+        are 0 and most others 1. The smooth losses are "tukey" ("bisquare"), "huber", "welsch",
+        "cauchy" and "hampel", or ``Tukey(c=)``, ``Tukey(efficiency=)`` and so on. Others are "lad"
+        and ``Quantile(tau)``; "lts" and ``Trimmed(keep=)``; and "classical" ("ls"), which is least
+        squares or maximum likelihood.
     penalty : str or penalty, default "scad"
         "scad" ``SCAD(a=, alpha=)``, "mcp" ``MCP(a=, alpha=)``, "lasso", "enet"
         ``ElasticNet(alpha=)``, "ridge", "adaptive" (the adaptive lasso) or "none".

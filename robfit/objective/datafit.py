@@ -14,6 +14,8 @@ from robfit.objective.scales import OUTLIER_CUTOFF, reweighted_scale
 if TYPE_CHECKING:
     from robfit.objective.families import Family
 
+_FARTHEST = 1e120  # in scales: the square of a standardized residual stays finite
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -108,11 +110,12 @@ class ResidualFit(DataFit):
         super().__init__(family, loss, sample)
         root = np.sqrt(sample.weights)
         self._per_residual = sample.stretch * root / family.scale
+        self._y = np.clip(sample.y, -_FARTHEST * family.scale, _FARTHEST * family.scale)
         self._score_size = sample.leverage * root * family.scale
         self._curvature_size = self._score_size * self._per_residual
 
     def _argument(self, eta: Floats) -> Floats:
-        return (self.sample.y - eta) * self._per_residual
+        return (self._y - eta) * self._per_residual
 
     def losses(self, eta: Floats) -> Floats:
         return self._score_size / self._per_residual * self.loss.rho(self._argument(eta))

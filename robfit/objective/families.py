@@ -76,6 +76,10 @@ class Family(Choice, ABC):
         """The family with its dispersion estimated around a fit of `fitted` coefficients."""
         return self
 
+    def loss_for(self, y: Floats) -> str:
+        """The default loss for this response."""
+        return self.default_loss
+
     def scale_range(self) -> tuple[float, float]:
         """The scales that deviance residuals may have while the dispersion is unknown."""
         return (0.0, np.inf) if self.has_scale else (1.0, 1.0)

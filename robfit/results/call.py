@@ -10,7 +10,7 @@ from typing import Any, Self
 from robfit.design import Design, from_formula, from_matrix, updated_formula
 from robfit.errors import InputError
 from robfit.objective.penalties import Penalty
-from robfit.selection.options import Options
+from robfit.selection.options import Options, chosen_loss
 from robfit.selection.rules import Rule
 
 _FORMULA_OPTIONS = ("weights", "na_action")
@@ -55,7 +55,9 @@ class Call:
             call = replace(
                 self, variables={word: context[word] for word in words if word in context}
             )
-        return call, design, replace(options, lam=options.lam.for_design(design, self.data))
+        loss = chosen_loss(self.options, options.family.loss_for(design.y))
+        lam = options.lam.for_design(design, self.data)
+        return call, design, replace(options, loss=loss, lam=lam)
 
     def updated(self, formula: str | None, data: Any, changes: dict[str, Any]) -> Self:
         """The same call with changes; an option set to None goes back to its default."""

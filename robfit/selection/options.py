@@ -45,9 +45,7 @@ class Options:
         _check_names(given, [*(field.name for field in fields(cls)), *others])
         values = {name: value for name, value in given.items() if name not in others}
         family = Family.parse("family", values.get("family", "gaussian"))
-        loss = values.get("loss", "auto")
-        automatic = isinstance(loss, str) and loss.lower() == "auto"
-        loss = Loss.parse("loss", family.default_loss if automatic else loss)
+        loss = chosen_loss(given, family.default_loss)
         penalty = Penalty.parse("penalty", values.get("penalty", "scad"))
         rule = rules.for_penalty(penalty, values.get("lam"))
         if values.get("relax") is None:
@@ -79,6 +77,12 @@ class Options:
     def in_worker(self) -> Self:
         """For a fit that is itself one of many tasks."""
         return replace(self, n_jobs=1, progress=False)
+
+
+def chosen_loss(given: Mapping[str, Any], default: str) -> Loss:
+    loss = given.get("loss", "auto")
+    automatic = isinstance(loss, str) and loss.lower() == "auto"
+    return Loss.parse("loss", default if automatic else loss)
 
 
 def _check_names(given: Iterable[str], valid: list[str]) -> None:

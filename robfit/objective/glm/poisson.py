@@ -87,6 +87,11 @@ class Poisson(CountFamily):
     def initial_eta(self, y: Floats, weights: Floats) -> Floats:
         return np.log(y + 0.5)
 
+    def loss_for(self, y: Floats) -> str:
+        """Tukey's loss would reject every rare event, and with it most of the information."""
+        rare = np.mean(y == 0) > 2 / 3 and np.mean(y == 1) > np.mean(y > 1)
+        return "huber" if rare else self.default_loss
+
     def scale_range(self) -> tuple[float, float]:
         return 1.0, (1.0 if self.overdispersion == 0 else np.inf)
 
