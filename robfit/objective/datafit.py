@@ -77,7 +77,8 @@ class DataFit(ABC):
         family, sample, cap = self.family, self.sample, np.inf
         if self.loss.robust:
             scales = [reweighted_scale(family.deviance_residuals(sample, eta)) for eta in etas]
-            cap = OUTLIER_CUTOFF * np.clip(np.nanmin(scales), *family.scale_range())
+            least = np.nanmin(scales).clip(family.scale / 10)  # that of an exact fit may be 0
+            cap = OUTLIER_CUTOFF * np.clip(least, *family.scale_range())
         return (np.fmin(np.abs(family.deviance_residuals(sample, eta)), cap) ** 2 for eta in etas)
 
     @abstractmethod

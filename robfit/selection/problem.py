@@ -14,6 +14,7 @@ from robfit.selection.data import Data
 from robfit.selection.options import Options
 from robfit.selection.refit import Refit, Refitter
 from robfit.selection.start.first_fit import Start
+from robfit.selection.start.remote import swamping_rows
 from robfit.solvers.base import EXACT, ROUGH, Solver, solver_for
 from robfit.solvers.columns import Columns, standardize
 from robfit.solvers.ridge import RotatedSolver
@@ -36,11 +37,12 @@ class Problem:
         if options.leverage is not None:
             selected = start.fit.coef.support - 1
             sample = options.leverage.applied(sample, data.x, selected, start.weights)
-        sample = replace(sample, leverage=sample.leverage * start.trusted)
-        datafit = start.family.datafit(options.loss, sample)
-        datafit = datafit if options.scale is None else datafit.at_known_scale()
         layout = (data.intercept, data.starts, options.standardize, data.excluded)
         columns = standardize(data.x, start.weights, *layout)
+        trusted = start.trusted & ~(swamping_rows(columns) & options.loss.robust)
+        sample = replace(sample, leverage=sample.leverage * trusted)
+        datafit = start.family.datafit(options.loss, sample)
+        datafit = datafit if options.scale is None else datafit.at_known_scale()
         problem = cls(data, options, start, datafit, columns, Shrinkage.none(0))
         problem = problem.with_factors(data.factors)
         if options.penalty.alpha == 1:  # a ridge term shares a coefficient out among duplicates

@@ -20,6 +20,7 @@ from robfit.solvers.solution import Solution
 GRID_SIZE = 100
 _LONGEST_STEP = 1.25  # a given grid with wider gaps is walked by way of the default one
 _MOST_PROBES = 200
+_FAINTEST = 1e-5  # of a usual score: the solver's tolerance would overlook a smaller lambda
 _MARGIN = 1.001  # at the very lambda where a term enters, SCAD and MCP can jump either way
 
 
@@ -64,7 +65,10 @@ class Tracer:
         free = problem.with_factors(np.where(self.penalized[1:], np.inf, 0)).solver(
             problem.start.fit.coef
         )
-        lam = max(self._entry_level(free, free.solve(0, self._tolerance)) * (1 + 1e-6), 1e-300)
+        lam = self._entry_level(free, free.solve(0, self._tolerance)) * (1 + 1e-6)
+        usual = np.sqrt(problem.datafit.expected(free.eta)[1]).sum() / problem.datafit.total
+        slope = problem.shrinkage.entry_slopes[self.penalized].max()
+        lam = max(1e-300, lam, float(_FAINTEST * usual / slope))
         for _ in range(_MOST_PROBES):
             if not len(self.terms(solver.solve(lam, ROUGH))):
                 break

@@ -22,6 +22,7 @@ from robfit.solvers.working_set import WorkingSet
 MAX_STEPS = 500  # at one lambda
 _LEAST_DAMPING, _MOST_DAMPING = 1e-3, 1e8
 _ROUNDING = 4e-16
+_LONGEST_LEAP = 20.0  # on a link's scale, beyond doubling
 
 Tables = tuple[Ints, Floats, Floats, float]
 
@@ -121,14 +122,23 @@ class SmoothSolver(Solver, fits=DataFit):
     def _wide(self) -> WideModel:
         return WideModel(self.columns.z)
 
+    def _safe_part(self, eta: Floats) -> float:
+        """A GLM's loss is flat far out, and a step that leaps there never comes back."""
+        leaps = np.abs(eta - self.eta) / (_LONGEST_LEAP + np.abs(self.eta))
+        return float(1 / leaps.max(where=self.datafit.sample.leverage > 0, initial=1))
+
     def _advance(self, coef: Floats, weights: Floats, lam: float) -> float:
         """Move towards `coef` as far as lowers the objective; returns the share of the way."""
         work, tables = self._set, self._tables(lam)
         eta = products.combine(self.columns.z, work.columns, coef - work.coef, self.eta)
+        if not datafit.family.linear and (part := self._safe_part(eta)) < 1:
+            coef, eta = work.coef + part * (coef - work.coef), self.eta + part * (eta - self.eta)
+        counted = datafit.sample.leverage > 0
+        moved = eta if counted.all() else np.where(counted, eta, self.eta)
         for share in (1.0, 0.4, 0.16):
             score, curvature = self.datafit.derivatives(eta)
             held = share == 1 and products.model_held(
-                self.score, score, self.eta, eta, weights, self._per_row, self._longest
+                self.score, score, self.eta, moved, weights, self._per_row, self._longest
             )
             if not held:
                 saved = descent.penalty(work.coef, *tables) - descent.penalty(coef, *tables)

@@ -17,6 +17,7 @@ def test_a_constant_response(model):
     assert_allclose(result.fitted, 3, rtol=0.03 if model["family"] == "poisson" else 1e-10)
     assert_allclose(result.coef.iloc[1:], 0, atol=1e-10)
     assert result.outliers().empty
+    assert result.support == [] or model["penalty"] == "none"
     answers(result)
 
 
@@ -29,7 +30,7 @@ def test_a_response_of_zeros(model):
 
 @models("gaussian", "gamma", robust=True, turn=1)
 def test_an_exact_line_with_one_outlier(model):
-    data = tame("gaussian")
+    data = tame("gaussian", 30)
     line = 1 + 2 * data["x1"]
     data["y"] = line if model["family"] == "gaussian" else np.exp(line)
     result = fit(with_cell(data, "y", 500), model)
@@ -40,6 +41,7 @@ def test_an_exact_line_with_one_outlier(model):
     answers(result)
 
 
+@pytest.mark.filterwarnings("ignore:40 rows look like gross outliers")
 @models("gaussian", "gamma", robust=True, turn=2)
 def test_ties_in_the_response_are_named(model):
     data = tame(model["family"])

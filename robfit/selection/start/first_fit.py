@@ -15,7 +15,7 @@ from robfit.selection.refit import Refit, Refitter
 from robfit.selection.start.cells import Cells
 from robfit.selection.start.concentration import scaled_residuals
 from robfit.selection.start.criterion import far_out
-from robfit.selection.start.remote import SATURATING, SWAMPING, remote_rows
+from robfit.selection.start.remote import remote_rows
 from robfit.selection.start.s_estimate import s_candidates
 from robfit.selection.start.search import Search
 from robfit.selection.start.subsets import subsample
@@ -102,7 +102,7 @@ def settle(data: Data, options: Options, coef: Solution, family: Family) -> Star
     eta = coef.predict(data.x) + sample.offset
     columns = np.union1d(data.whole_groups(coef.support), data.columns_of(data.factors == 0))
     weights = _weights(data, options, eta, len(columns) + 1)
-    trusted = near = _near(data, options, columns, weights)
+    trusted = near = _near(data, options, columns)
     refitter = Refitter(data, columns, weights * near)
     fit, precision = Refit(coef, eta, refitter.rank), 1e-3 if data.factors.any() else 1e-9
     guarded = not (family.linear or loss.convex)
@@ -124,16 +124,11 @@ def settle(data: Data, options: Options, coef: Solution, family: Family) -> Star
     return Start(fit, family, near * _weights(data, options, fit.eta, fit.rank), trusted)
 
 
-def _near(data: Data, options: Options, columns: Ints, weights: Floats) -> Bools:
-    """All rows but those with a remote cell in these columns.
-
-    A linear model keeps one that agrees with it. In a GLM it would hold nothing but a sign.
-    """
-    if not options.loss.robust:
-        return np.ones(len(weights), dtype=bool)
-    if options.family.linear:
-        return (weights > 0) | ~remote_rows(data.x, columns, SWAMPING)
-    return ~remote_rows(data.x, columns, SATURATING)
+def _near(data: Data, options: Options, columns: Ints) -> Bools:
+    """All rows but those with a remote cell in a robust GLM's columns: it holds only a sign."""
+    if options.family.linear or not options.loss.robust:
+        return np.ones(len(data.sample), dtype=bool)
+    return ~remote_rows(data.x, columns)
 
 
 def _trusted(datafit: DataFit, eta: Floats, tame: Bools) -> Bools:
@@ -194,5 +189,5 @@ def _s_start(data: Data, options: Options, search: Search, rng: np.random.Genera
 
     few = starts if len(search.sample) == len(sample) else starts[:1]
     scale, fit = min(map(descended, few), key=lambda result: result[0])
-    near = _near(data, options, fixed[fixed > 0], weights)
+    near = np.ones(len(eta), dtype=bool)
     return Start(fit, replace(family, scale=options.scale or scale), weights, near)

@@ -3,26 +3,34 @@
 import numpy as np
 
 from robfit.arrays import Bools, Floats, Ints
+from robfit.solvers.columns import Columns
 
-# In distances from the median that hold nine tenths of a column's other values.
-SATURATING = 100.0  # a link function has run to its limits
-SWAMPING = 1e5  # the other rows' squares are lost in rounding
-_MOST_ROWS = 1000  # from which the distance is estimated
+SATURATING = 100.0  # spreads, at which a link function has run to its limits
+_SWAMPING = 1e5  # spreads, at which the other rows' squares are lost in rounding
+_MOST_ROWS = 1000  # from which a spread is estimated
 
 
-def usual_range(values: Floats, reach: float) -> tuple[Floats, Floats]:
-    """The bounds, along the last axis, beyond which a value is remote."""
+def usual_range(values: Floats) -> tuple[Floats, Floats]:
+    """The bounds, along the last axis, beyond which a value is remote for a GLM.
+
+    The spread is the distance from the median that holds nine tenths of the values off it.
+    """
     values = values[..., :: values.shape[-1] // _MOST_ROWS + 1]
     centre, last = np.median(values, axis=-1, keepdims=True), values.shape[-1] - 1
     distances = np.sort(np.abs(values - centre))
     ties = np.sum(distances <= 1e-13 * np.abs(centre), axis=-1, keepdims=True)
     usual = np.take_along_axis(distances, np.minimum((ties + 9 * last) // 10, last), axis=-1)
-    width = np.where(ties > last, np.inf, reach * usual)
+    width = np.where(ties > last, np.inf, SATURATING * usual)
     return centre - width, centre + width
 
 
-def remote_rows(x: Floats, columns: Ints, reach: float) -> Bools:
+def remote_rows(x: Floats, columns: Ints) -> Bools:
     """The rows with a remote cell in these columns, which are numbered as in a Solution."""
     values = x.T if len(columns) == x.shape[1] else x.T[columns - 1]
-    low, high = usual_range(values, reach)
+    low, high = usual_range(values)
     return np.logical_or.reduce((values < low) | (values > high))
+
+
+def swamping_rows(columns: Columns) -> Bools:
+    """The rows with a remote standardized cell. Only one that the start rejects can have any."""
+    return np.logical_or.reduce(np.abs(columns.z[columns.lengths > _SWAMPING]) > _SWAMPING)

@@ -115,7 +115,7 @@ class Search:
             wildness = np.abs(values).max(axis=1, initial=0) / CLIP
             first *= concentration.soft_rejection(wildness)
             if not self.family.linear and CLIP * wildness.max() > SATURATING:
-                values = np.clip(values, *usual_range(values, SATURATING))
+                values = np.clip(values, *usual_range(values))
         family, sample = self.family, self.sample
         coef, _ = concentration.concentrate(family, sample, values, first, fitted, self.robust)
         return self._scored(columns, values, coef)
