@@ -131,9 +131,9 @@ class SmoothSolver(Solver, fits=DataFit):
         """Move towards `coef` as far as lowers the objective; returns the share of the way."""
         work, tables = self._set, self._tables(lam)
         eta = products.combine(self.columns.z, work.columns, coef - work.coef, self.eta)
-        if not datafit.family.linear and (part := self._safe_part(eta)) < 1:
+        if not self.datafit.family.linear and (part := self._safe_part(eta)) < 1:
             coef, eta = work.coef + part * (coef - work.coef), self.eta + part * (eta - self.eta)
-        counted = datafit.sample.leverage > 0
+        counted = self.datafit.sample.leverage > 0
         moved = eta if counted.all() else np.where(counted, eta, self.eta)
         for share in (1.0, 0.4, 0.16):
             score, curvature = self.datafit.derivatives(eta)
