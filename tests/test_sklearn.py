@@ -42,11 +42,15 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.filterwarnings("ignore::robfit.RobfitWarning")
-@pytest.mark.parametrize("check", REPEATS)
 @pytest.mark.parametrize("kind", BOTH)
-def test_weights_are_repeats_under_the_classical_loss_at_a_given_lambda(kind, check):
-    getattr(estimator_checks, check)(kind.__name__, kind(loss="ls", penalty="lasso", lam=0.1))
+def test_weights_are_repeats_under_the_classical_loss_at_a_given_lambda(kind):
+    X, y = sample()
+    y = y if kind is RobustRegressor else y > 1
+    counts = np.random.default_rng(1).integers(0, 5, len(y))
+    rows, model = X.index.repeat(counts), kind(loss="classical", penalty="lasso", lam=0.05)
+    weighted = model.fit(X, y, counts).coef_
+    assert weighted == pytest.approx(model.fit(X.loc[rows], y.loc[rows]).coef_, abs=1e-8)
+    assert weighted != pytest.approx(model.fit(X, y).coef_, abs=1e-2)
 
 
 def test_regressor_is_the_matrix_fit_with_its_names_and_labels():
