@@ -245,6 +245,7 @@ class _Search:
 
     def _scored(self, solution: Solution, eta: Floats, freedom: float, charge: float = 0) -> float:
         losses, terms = self._scored_fit.losses(eta), len(self._tracer.terms(solution))
+        losses = np.where(self._drowning, 0, losses)
         value = self._formula(losses + charge / len(losses), freedom, terms)
         return float(value) if freedom <= self._most and np.isfinite(value) else np.inf
 
