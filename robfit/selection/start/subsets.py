@@ -6,7 +6,8 @@ from robfit.arrays import Bools, Floats, Ints
 from robfit.selection.start.cells import Cells
 
 _SCREENED = 20
-_TAILS = (0.2, 0.4)
+_TAILS = (0.25, 0.4)
+_LATER_TAILS = (0.15, 0.3)
 _RARE = 10
 
 
@@ -44,7 +45,7 @@ def first_subsets(cells: Cells | None, response: Floats, trim_response: bool) ->
 def around(columns: Floats, fitted: Floats, residuals: Floats) -> Bools:
     """All rows; and without those that a fit's columns, values or residuals single out."""
     distances = [_squares(columns), np.abs(residuals)]
-    return _trimmed(distances, [fitted - np.median(fitted), residuals], _TAILS[:1])
+    return _trimmed(distances, [fitted - np.median(fitted), residuals], _LATER_TAILS)
 
 
 def _trimmed(distances: list[Floats], directions: list[Floats], tails: tuple[float, ...]) -> Bools:
