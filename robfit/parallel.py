@@ -1,5 +1,6 @@
 """The one way in which long work is spread over workers and shown as a progress bar."""
 
+import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ import numpy as np
 from joblib import Parallel, delayed, parallel_config
 from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from robfit.arrays import Floats
 from robfit.errors import require, require_number
@@ -37,7 +38,8 @@ def with_bar(items: Iterable[T], progress: Progress, label: str, total: int) -> 
     if not progress:
         return items
     auto = progress == "auto"
-    return tqdm(items, label, total, leave=False, delay=2 * auto, disable=None if auto else False)
+    disable = None if auto and "ipykernel" not in sys.modules else False  # None: unless a terminal
+    return tqdm(items, label, total, leave=False, delay=2 * auto, disable=disable)
 
 
 def task_seeds(seed: int, count: int) -> list[int]:

@@ -103,7 +103,7 @@ class Expansion:
             np.r_[self._masses, -np.ones(lent.shape[0])],
         )
         v = solve(u.T)
-        back = np.linalg.solve(np.eye(len(u)) + masses[:, None] * (u @ v), masses[:, None] * v.T)
+        back = np.linalg.pinv(np.eye(len(u)) + masses[:, None] * (u @ v)) @ (masses[:, None] * v.T)
         return lambda rows: solve(rows.T).T - rows @ v @ back
 
     def moves(self, forces: Floats) -> Floats:

@@ -42,7 +42,7 @@ class Outliers:
         self.flagged: Bools = ~(np.abs(self.scores) <= OUTLIER_CUTOFF)
 
     @cached_property
-    def _distance(self) -> Distance:
+    def distance(self) -> Distance:
         columns = selected_columns(self._estimate)
         return Distance.of(self._estimate.data.x, columns[columns > 0] - 1, ~self.flagged)
 
@@ -50,8 +50,8 @@ class Outliers:
         """These rows' robust distances on the selected columns, and their places in KINDS."""
         if not len(rows):
             return np.zeros(0), rows
-        distances = self._distance(self._estimate.data.x, rows)
-        return distances, self.flagged[rows] + 2 * (distances > self._distance.cutoff)
+        distances = self.distance(self._estimate.data.x, rows)
+        return distances, self.flagged[rows] + 2 * (distances > self.distance.cutoff)
 
 
 def r_squared(estimate: Estimate, rows: Bools) -> float:

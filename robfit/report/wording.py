@@ -26,7 +26,7 @@ def estimates(columns: list[Floats]) -> list[list[str]]:
     largest = sizes.max(axis=1, initial=0)
     finest = np.where(sizes[:, 0] > 1e-7 * largest, sizes[:, 0], largest / 10)
     needed = np.maximum(1 - np.floor(np.log10(np.where(finest > 0, finest, 1))), 0).astype(int)
-    plain = (needed <= 7) & (largest < 1e8)
+    plain = (needed <= 5) & (largest < 1e8)
     decimals = max(3, needed[plain].max(initial=0))
     specs = [f".{decimals}f" if is_plain else ".3e" for is_plain in plain]
     return [[number(value, spec) for value, spec in zip(c, specs, strict=True)] for c in table.T]

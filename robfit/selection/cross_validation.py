@@ -17,7 +17,8 @@ from robfit.selection.estimate import prepare
 from robfit.selection.options import Options
 from robfit.selection.problem import Problem
 from robfit.selection.rules import Rule, Trace
-from robfit.selection.start.first_fit import Start, find_start
+from robfit.selection.start.first_fit import find_start
+from robfit.selection.start.settling import Start
 from robfit.selection.tracing import GRID_SIZE, Tracer
 from robfit.solvers.base import ROUGH
 
@@ -136,10 +137,10 @@ class _Folds:
     def _predict(self, grid: Floats) -> Floats:
         data, datafit, fold_of = self._problem.data, self._problem.datafit, self._fold_of
         options = replace(self._problem.options, loss=datafit.loss)
+        shared = (data, options.in_worker(), datafit.family, fold_of, grid)
+        tasks, threads = list(enumerate(self._starts)), suits_threads(data.x)
         parts = run_tasks(
-            *(_held_out, (data, options.in_worker(), datafit.family, fold_of, grid)),
-            *(list(enumerate(self._starts)), options.n_jobs, options.progress, "folds"),
-            threads=suits_threads(data.x),
+            _held_out, shared, tasks, options.n_jobs, options.progress, "folds", threads
         )
         eta = np.empty((len(grid), len(fold_of)))
         for fold in reversed(range(len(parts))):

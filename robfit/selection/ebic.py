@@ -17,7 +17,7 @@ from robfit.objective.glm.quasi import ComparableFit, QuasiFit
 from robfit.parallel import with_bar
 from robfit.selection.problem import Problem
 from robfit.selection.rules import Rule, Trace
-from robfit.selection.start.first_fit import wild_rows
+from robfit.selection.start.settling import wild_rows
 from robfit.selection.tracing import Tracer
 from robfit.solvers.base import ROUGH
 from robfit.solvers.descent import RIDGE

@@ -16,7 +16,8 @@ from robfit.selection.options import Options
 from robfit.selection.problem import Problem
 from robfit.selection.refit import Refit, Refitter
 from robfit.selection.rules import Trace
-from robfit.selection.start.first_fit import Start, find_start, path_start, settle
+from robfit.selection.start.first_fit import find_start, path_start
+from robfit.selection.start.settling import Start, settle
 from robfit.selection.tracing import Tracer
 from robfit.solvers.base import EXACT, ROUGH, Solver
 from robfit.solvers.columns import Columns
@@ -183,7 +184,8 @@ def concluded(datafit: DataFit, problem: Problem, trace: Trace) -> Estimate:
     fit = Refit(penalized, solver.eta, len(support) + data.intercept)
     if fit.rank < len(fit.eta):
         fit = problem.refit(penalized) if options.relax or not chosen.lam else fit
-        fit = problem.refitter(support).finite(datafit, fit)
+        if options.relax or not (chosen.lam and problem.shrinkage.holds_slopes):
+            fit = problem.refitter(support).finite(datafit, fit)
     elif options.relax:
         raise InputError(
             f"relax=True cannot refit {len(support)} terms on {len(fit.eta)} rows. "

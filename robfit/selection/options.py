@@ -74,6 +74,11 @@ class Options:
         if self.penalty_factor and not self.penalty.penalizes:
             raise InputError('penalty_factor has no effect with penalty="none": drop one of them.')
 
+    @property
+    def convex(self) -> bool:
+        """Is the objective so, and its minimum the same from any start?"""
+        return self.loss.convex and self.family.linear and len(self.penalty.pieces) == 1
+
     def in_worker(self) -> Self:
         """For a fit that is itself one of many tasks."""
         return replace(self, n_jobs=1, progress=False)

@@ -13,8 +13,8 @@ from robfit.selection.aliasing import duplicates
 from robfit.selection.data import Data
 from robfit.selection.options import Options
 from robfit.selection.refit import Refit, Refitter
-from robfit.selection.start.first_fit import Start
 from robfit.selection.start.remote import swamping_rows
+from robfit.selection.start.settling import Start
 from robfit.solvers.base import EXACT, ROUGH, Solver, solver_for
 from robfit.solvers.columns import Columns, standardize
 from robfit.solvers.ridge import RotatedSolver

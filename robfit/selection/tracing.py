@@ -120,8 +120,7 @@ class Tracer:
     def _fills_gaps(self) -> bool:
         """Under a bound every step is a search, and a convex problem ends alike by any route."""
         options = self.problem.options
-        convex = options.loss.convex and options.family.linear and len(options.penalty.pieces) == 1
-        return bool(self.penalized.any()) and not (convex and options.l1_bound is not None)
+        return bool(self.penalized.any()) and not (options.convex and options.l1_bound is not None)
 
     def _route(self, wanted: Floats) -> list[float]:
         """From the anchor through the wanted lambdas, filling any wide gap from the lattice."""

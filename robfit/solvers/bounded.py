@@ -21,17 +21,17 @@ class BoundedSolver(SmoothSolver, fits=DataFit, bounded=True):
         super().__init__(columns, datafit, shrinkage)
         assert shrinkage.bound is not None
         self._radius, counted = shrinkage.bound.radius, shrinkage.bound.groups
-        self._counted = counted[columns.group_of]
+        self._bounded = counted[columns.group_of]
         self._rates = np.sqrt(columns.group_sums(columns.spread**-2.0)) * counted
         self._multiplier = 0.0
 
     def _size(self, solution: Solution) -> float:
         coef = self.columns.to_data(solution)
-        return float(np.abs(coef.values[self._counted[coef.columns]]).sum())
+        return float(np.abs(coef.values[self._bounded[coef.columns]]).sum())
 
     def restart(self, solution: Solution) -> None:
         share = self._radius / max(self._size(solution), self._radius)
-        values = np.where(self._counted[solution.columns], share, 1) * solution.values
+        values = np.where(self._bounded[solution.columns], share, 1) * solution.values
         super().restart(Solution(solution.columns, values))
         self._multiplier = 0.0
 

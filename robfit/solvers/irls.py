@@ -42,6 +42,8 @@ class SmoothSolver(Solver, fits=DataFit):
         self.datafit, work = datafit, self._set
         self.eta = products.combine(self.columns.z, work.columns, work.coef, datafit.sample.offset)
         self.score, self._curvature = datafit.derivatives(self.eta)
+        self._counted = datafit.sample.leverage > 0
+        self._all_count = self._counted.all()
         self._damping = self._daring = 0.0
         self._longest = np.inf  # under a convex loss
         if not datafit.loss.convex or (datafit.loss.robust and not datafit.family.linear):
@@ -125,7 +127,7 @@ class SmoothSolver(Solver, fits=DataFit):
     def _safe_part(self, eta: Floats) -> float:
         """A GLM's loss is flat far out, and a step that leaps there never comes back."""
         leaps = np.abs(eta - self.eta) / (_LONGEST_LEAP + np.abs(self.eta))
-        return float(1 / leaps.max(where=self.datafit.sample.leverage > 0, initial=1))
+        return float(1 / leaps.max(where=self._counted, initial=1))
 
     def _advance(self, coef: Floats, weights: Floats, lam: float) -> float:
         """Move towards `coef` as far as lowers the objective; returns the share of the way."""
@@ -133,8 +135,7 @@ class SmoothSolver(Solver, fits=DataFit):
         eta = products.combine(self.columns.z, work.columns, coef - work.coef, self.eta)
         if not self.datafit.family.linear and (part := self._safe_part(eta)) < 1:
             coef, eta = work.coef + part * (coef - work.coef), self.eta + part * (eta - self.eta)
-        counted = self.datafit.sample.leverage > 0
-        moved = eta if counted.all() else np.where(counted, eta, self.eta)
+        moved = eta if self._all_count else np.where(self._counted, eta, self.eta)
         for share in (1.0, 0.4, 0.16):
             score, curvature = self.datafit.derivatives(eta)
             held = share == 1 and products.model_held(

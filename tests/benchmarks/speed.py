@@ -109,7 +109,7 @@ def nci60():
 
 
 def lts_race(name, data, lam):
-    call = f"sparseLTS(X, y, {2 * lam}, 'lambda', normalize = FALSE, model = FALSE)"
+    call = f"sparseLTS(X, y, {2 * lam}, 'lambda', normalize = FALSE, use.Gram = ncol(X) < 5000)"
 
     def ours(x, y):
         loss = robfit.Trimmed(h=int(np.ceil(0.75 * len(y))))

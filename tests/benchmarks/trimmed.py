@@ -1,14 +1,9 @@
-"""Trimmed fits: what their intervals cover, and their speed beside robustHD.
+"""What the intervals of trimmed fits cover.
 
-python tests/benchmarks/trimmed.py coverage --runs 400
-python tests/benchmarks/trimmed.py speed        # needs Rscript with robustHD
+python tests/benchmarks/trimmed.py --runs 150
 """
 
 import argparse
-import subprocess
-import tempfile
-import time
-from pathlib import Path
 
 import numpy as np
 from scipy.signal import lfilter
@@ -18,18 +13,6 @@ import robfit
 
 SLOPES = np.array([1.5, 0.5, 1.0, 1.5, 1.0])
 LOG_ODDS = np.array([2.0, -1.5, 1.5])
-
-SPARSE_LTS = """
-suppressMessages(library(robustHD))
-args <- commandArgs(TRUE); n <- as.integer(args[2]); lam <- as.numeric(args[3])
-d <- matrix(readBin(args[1], "double", file.size(args[1]) / 8), n, byrow = TRUE)
-set.seed(1)
-gram <- ncol(d) < 5000  # its default is TRUE, which on nci60 takes gigabytes and minutes
-time <- system.time(
-  f <- sparseLTS(d[, -1], d[, 1], 2 * lam, mode = "lambda", normalize = FALSE, use.Gram = gram)
-)
-cat(time[[1]] + time[[2]], f$objective / (2 * f$quan))
-"""
 
 
 def linear(rng, n, p, bad):
@@ -78,43 +61,7 @@ def coverage(runs):
         )
 
 
-def robust_hd(x, y, lam):
-    """sparseLTS's CPU seconds and its objective."""
-    with tempfile.TemporaryDirectory() as folder:
-        script, values = Path(folder, "fit.R"), Path(folder, "values")
-        script.write_text(SPARSE_LTS)
-        np.column_stack([y, x]).tofile(values)
-        command = ["Rscript", script, values, str(len(y)), str(lam)]
-        return map(float, subprocess.run(command, capture_output=True, check=True).stdout.split())
-
-
-def ours(x, y, lam, seed):
-    start = time.process_time()
-    options = {"loss": "lts", "penalty": "lasso", "standardize": False}
-    model = robfit.fit_matrix(x, y, lam=lam, seed=seed, **options)
-    return time.process_time() - start, model.objective
-
-
-def speed():
-    genes = robfit.datasets.load("nci60")
-    problems = [
-        (*linear(np.random.default_rng(0), 100, 1000, 0.1), 0.1),
-        (genes.drop(columns="KRT18").to_numpy(), genes["KRT18"].to_numpy(), 0.3),
-    ]
-    print("size          robustHD (s)  robfit (s)  times faster  worst objective / robustHD's")
-    for x, y, lam in problems:
-        seconds, objectives = np.transpose([ours(x, y, lam, seed) for seed in range(11)])
-        own, (peer, objective) = np.median(seconds), robust_hd(x, y, lam)
-        print(
-            f"{len(x):3} x {x.shape[1]:<8,}{peer:12.1f}{own:12.3f}{peer / own:14.0f}"
-            f"{objectives.max() / objective:30.4f}",
-            flush=True,
-        )
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["coverage", "speed"])
     parser.add_argument("--runs", type=int, default=400)
-    arguments = parser.parse_args()
-    coverage(arguments.runs) if arguments.what == "coverage" else speed()
+    coverage(parser.parse_args().runs)

@@ -48,7 +48,7 @@ class Rows:
         outliers, family = Outliers(estimate), estimate.datafit.family
         distances, kinds = outliers.placed(np.arange(len(index)))
         spread = spread_scores(family, estimate.data.sample, estimate.eta, outliers.scores)
-        placed = (outliers.flagged, distances, outliers._distance.cutoff, kinds)
+        placed = (outliers.flagged, distances, outliers.distance.cutoff, kinds)
         return cls(index, outliers.scores, spread, *placed, estimate.eta, family.linear)
 
     @property
