@@ -89,7 +89,11 @@ def _level_codes(design: Design, term: int, coding: Coding) -> Ints:
 def _leverage(design: Design, estimate: Estimate) -> str:
     if estimate.options.leverage is None:
         rows = design.index[estimate.datafit.sample.leverage == 0]
-        return f"Too far from the other rows to count: {some(rows[:7])}" if len(rows) else ""
+        return (
+            f"Left out, as too extreme for the loss to reject: {some(rows[:7])}"
+            if len(rows)
+            else ""
+        )
     light = int(np.sum(estimate.datafit.sample.leverage < 0.5))
     return f"Leverage weight below 0.5 in {counted(light, 'row')}"
 

@@ -163,8 +163,7 @@ def _polished(problem: Problem, coef: Solution) -> tuple[Problem, Solver, Soluti
     support, data = solution.support, problem.data
     if problem.options.penalty.alpha < 1 or not 1 < len(support) < len(data.sample) - 1:
         return problem, solver, solution
-    refitter = problem.refitter(support)
-    if not len(refitter.aliased):
+    if not data.factors.any() or not len((refitter := problem.refitter(support)).aliased):
         return problem, solver, solution
     data = replace(data, excluded=np.union1d(data.excluded, refitter.aliased))
     reduced = refitter.reduced(problem.columns.to_data(solution))
@@ -184,7 +183,8 @@ def concluded(datafit: DataFit, problem: Problem, trace: Trace) -> Estimate:
     fit = Refit(penalized, solver.eta, len(support) + data.intercept)
     if fit.rank < len(fit.eta):
         fit = problem.refit(penalized) if options.relax or not chosen.lam else fit
-        if options.relax or not (chosen.lam and problem.shrinkage.holds_slopes):
+        held = chosen.lam and not options.relax and problem.shrinkage.holds_slopes(problem.columns)
+        if not (held or datafit.family.linear):
             fit = problem.refitter(support).finite(datafit, fit)
     elif options.relax:
         raise InputError(

@@ -61,11 +61,11 @@ class Shrinkage:
         """The groups that are not penalized at all."""
         return (self.scales[:, FACTOR] == 0) & (self.scales[:, RIDGE] == 0)
 
-    @property
-    def holds_slopes(self) -> bool:
+    def holds_slopes(self, columns: Columns) -> bool:
         """Does the penalty grow without bound in every slope, so that none can run off?"""
         rising = (self.pieces[-1, 1] > 0) & (self.scales[:, FACTOR] > 0)
-        return bool((rising | (self.scales[:, RIDGE] > 0) | self.barred)[1:].all())
+        held = rising | (self.scales[:, RIDGE] > 0) | self.barred | (columns.ranks == 0)
+        return bool(held[1:].all())
 
     def value(self, columns: Columns, solution: Solution) -> float:
         groups = columns.groups_in(solution.support)

@@ -52,11 +52,19 @@ class WorkingSet:
         active = int(np.count_nonzero(self.coef))
         groups = groups[sizes[groups].argsort()[: -max(10, active) - 1 : -1]]
         if len(self.coef) > 1.5 * active + 30:
-            dense = np.zeros(len(self._columns.z))
-            dense[self.columns] = self.coef
-            self.reset(dense)
+            self._shed()
         self._admit(groups)
         return True
+
+    def _shed(self) -> None:
+        """Let the groups at 0 go, and keep the others' part of the Gram matrix."""
+        stay = np.add.reduceat(self.coef != 0, self.starts[:-1]) > 0
+        stay[: len(self._always)] = True
+        kept = np.flatnonzero(np.repeat(stay, np.diff(self.starts)))
+        known = kept[kept < self._known]
+        self._gram[: len(known), : len(known)] = self._gram.take(known, 0).take(known, 1)
+        self._outside[self.groups[~stay]] = True
+        self.groups, self.coef, self._known = self.groups[stay], self.coef[kept], len(known)
 
     def _admit(self, groups: Ints) -> None:
         self._outside[groups] = False

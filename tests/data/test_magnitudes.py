@@ -42,7 +42,7 @@ def test_a_cell_of_1e300_in_x_is_as_a_deleted_row(model):
     assert_allclose(result.coef, reference.coef, atol=0.02)
     assert_allclose(result.confint(), reference.confint(), atol=0.05)
     assert result.outliers().loc[7, "kind"] == "bad leverage"
-    assert "Too far from the other rows to count: 7" in str(result.summary())
+    assert "Left out, as too extreme for the loss to reject: 7" in str(result.summary())
     answers(result)
 
 

@@ -11,6 +11,7 @@ from robfit.solvers.solution import Solution
 
 CLIP = 5.0  # robust SDs
 _BLOCK_CELLS = 1 << 16
+_MOMENT_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -24,16 +25,18 @@ class Cells:
     intercept: bool
 
     @classmethod
-    def of(cls, x: Floats, intercept: bool, clip: bool) -> Self:
+    def of(cls, x: Floats, intercept: bool, clip: bool, rough: bool = False) -> Self:
+        """If `rough`, the centres and spreads come from a few hundred of the rows."""
         n, p = x.shape
         clipped, moments = np.zeros((p + 2, n), np.float32), np.ones((2, p + 2))
         clipped[0], moments[0] = intercept, 0
         limit = CLIP if clip else 1e15
+        rows = np.random.default_rng(0).permutation(n)[: _MOMENT_ROWS if rough and clip else n]
         step = max(8, _BLOCK_CELLS // n)
         for first in range(0, p, step):
             block = np.array(x[:, first : first + step].T, order="C")
             at = slice(first + 1, first + 1 + len(block))
-            centre, spread = moments[:, at] = _moments(block, intercept, clip)
+            centre, spread = moments[:, at] = _sampled_moments(block, rows, intercept, clip)
             block -= centre[:, None]
             block *= 1 / spread[:, None]
             np.clip(block, -limit, limit, out=clipped[at], casting="same_kind")
@@ -65,6 +68,16 @@ class Cells:
         slopes = values[columns > 0] / self.spread[columns[columns > 0]]
         intercept = values[columns == 0].sum() - slopes @ self.centre[columns[columns > 0]]
         return Solution(np.append(0, columns[columns > 0]), np.append(intercept, slopes))
+
+
+def _sampled_moments(block: Floats, rows: Ints, centred: bool, clip: bool) -> Floats:
+    """From some of the rows, unless a column does not vary in those."""
+    if len(rows) == block.shape[1]:
+        return np.array(_moments(block, centred, clip))
+    moments = np.array(_moments(block.take(rows, axis=1), centred, clip))
+    if (flat := np.isinf(moments[1])).any():
+        moments[:, flat] = _moments(block[flat], centred, clip)
+    return moments
 
 
 def _moments(block: Floats, centred: bool, clip: bool) -> tuple[Floats, Floats]:

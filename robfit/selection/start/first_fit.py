@@ -27,7 +27,7 @@ def find_start(data: Data, options: Options) -> Start:
     rng = np.random.default_rng(options.seed)
     size = max(SEARCH_ROWS if thorough else SEARCH_ROWS // 2, 10 * len(fixed))
     part = data.take(subsample(data.x, size, rng)) if n > 1.5 * size else data
-    cells = Cells.of(part.x, data.intercept, clip=loss.robust)
+    cells = Cells.of(part.x, data.intercept, clip=loss.robust, rough=not thorough)
     search = Search(cells, part.sample, family, fixed, loss.robust, thorough)
     if unpenalized and family.linear:
         return s_start(data, options, search, rng)

@@ -17,8 +17,8 @@ from robfit.selection.start.settling import MOST_ALTERNATIONS, Start, row_weight
 from robfit.solvers.base import EXACT
 from robfit.solvers.solution import Solution
 
-_MOST_DRAWS, _LEAST_DRAWS, _DRAW_WORK = 500, 20, 1e9
-_STAGES = ((2, 20), (10, 5), (30, 3))  # steps to take, candidates to keep
+_MOST_DRAWS, _LEAST_DRAWS, _DRAW_WORK = 500, 20, 3e8
+_FIRST_ROWS = 500  # on which the drawn fits take their first steps
 _BLOCK_CELLS = 1 << 20
 
 
@@ -26,7 +26,7 @@ def s_start(data: Data, options: Options, search: Search, rng: np.random.Generat
     """The S-estimate and its scale, as in lmrob."""
     sample, family, fixed = data.sample, options.family, search.fixed
     known = search.first_round(search.null()).coef
-    coefs, _ = _candidates(search.cells.exact(fixed), search.sample, known, rng)
+    coefs = _candidates(search.cells.exact(fixed), search.sample, known, rng)
     starts = [search.cells.to_data(fixed, coef) for coef in coefs]
     eta = starts[0].predict(data.x) + sample.offset
     weights = row_weights(data, options, eta, len(fixed))
@@ -52,29 +52,34 @@ def s_start(data: Data, options: Options, search: Search, rng: np.random.Generat
     return Start(fit, replace(family, scale=options.scale or scale), weights, near)
 
 
-def _candidates(
-    columns: Floats, sample: Sample, coef: Floats, rng: np.random.Generator
-) -> tuple[Floats, Floats]:
-    """The best few fits, and their M-scales, from the given ones and from random k-row subsets."""
-    k, n = columns.shape
-    root = np.sqrt(sample.weights)
+def _candidates(columns: Floats, sample: Sample, coef: Floats, rng: np.random.Generator) -> Floats:
+    """The best few fits, from the given ones and from random k-row subsets, as in FAST-S."""
+    (k, n), root = columns.shape, np.sqrt(sample.weights)
     columns, y = columns * root, (sample.y - sample.offset) * root
-    draws = int(np.clip(_DRAW_WORK / (n * k * k), _LEAST_DRAWS, _MOST_DRAWS))
-    keys = rng.random((draws, n))
+    rows = np.sort(rng.permutation(n)[: max(_FIRST_ROWS, 10 * k)])
+    few = columns.take(rows, axis=1), y[rows]
+    coef = _improved(*few, np.vstack([coef, _drawn(*few, rng)]), steps=2, keep=20)
+    coef = _improved(columns, y, coef, steps=10, keep=5)
+    return _improved(columns, y, coef, steps=30, keep=3)
+
+
+def _drawn(columns: Floats, y: Floats, rng: np.random.Generator) -> Floats:
+    k, n = columns.shape
+    keys = rng.random((int(np.clip(_DRAW_WORK / (n * k * k), _LEAST_DRAWS, _MOST_DRAWS)), n))
     drawn = keys <= np.partition(keys, k - 1, axis=1)[:, k - 1, None]
     # The other rows keep a trace of weight, for the columns that the drawn rows do not inform.
     extreme = np.maximum(np.abs(columns).max(axis=0), np.abs(y) / (m_scale(y) + 1e-300))
-    coef = np.vstack([coef, _fits(columns, np.where(drawn, 1, soft_rejection(1 + extreme)), y)])
-    for steps, keep in _STAGES:
-        for _ in range(steps):
-            residuals = y - coef @ columns
-            u = residuals / m_scale(residuals, k, tolerance=0.05)[:, None]
-            weights = BREAKDOWN_LOSS.weight(u) + soft_rejection(1 + np.abs(u))
-            coef = _fits(columns, weights, y)
-        scales = np.nan_to_num(m_scale(y - coef @ columns, k, tolerance=1e-6), nan=np.inf)
-        best = np.argsort(scales)[:keep]
-        coef, scales = coef[best], scales[best]
-    return coef, scales
+    return _fits(columns, np.where(drawn, 1, soft_rejection(1 + extreme)), y)
+
+
+def _improved(columns: Floats, y: Floats, coef: Floats, steps: int, keep: int) -> Floats:
+    """The fits with the least M-scales after some steps of reweighting."""
+    for _ in range(steps):
+        residuals = y - coef @ columns
+        u = residuals / m_scale(residuals, len(columns), tolerance=0.05)[:, None]
+        coef = _fits(columns, BREAKDOWN_LOSS.weight(u) + soft_rejection(1 + np.abs(u)), y)
+    scales = m_scale(y - coef @ columns, len(columns), tolerance=1e-6)
+    return coef[np.argsort(scales)[:keep]]
 
 
 def _fits(columns: Floats, weights: Floats, y: Floats) -> Floats:

@@ -84,7 +84,7 @@ def _trusted(datafit: DataFit, eta: Floats, tame: Bools) -> Bools:
     mean is bounded. Such a row would keep its weight, and with leverage it would ruin the fit.
     """
     scores = datafit.family.normal_scores(datafit.sample, eta)
-    low = scores < np.where(tame, -OUTLIER_CUTOFF, 0)
+    low = scores < np.where(tame, -OUTLIER_CUTOFF - 0.5, 0)  # so far as to be flagged in any refit
     return ~(low & (datafit.robustness_weights(eta + 20) > 0.01))
 
 

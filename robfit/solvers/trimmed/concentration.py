@@ -36,8 +36,7 @@ class Concentration:
         everything = SubsetFit(datafit, np.ones(len(datafit.sample), dtype=bool))
         self.smooth = cast(SmoothSolver, solver_for(columns, everything, shrinkage))
         self._at: Solution | None = None
-        rising = ~shrinkage.free & (shrinkage.pieces[-1, 1] > 0 or shrinkage.scales[:, RIDGE] > 0)
-        self._holds = bool((rising | shrinkage.barred | (columns.ranks == 0))[1:].all())
+        self._holds = shrinkage.holds_slopes(columns)
 
     def datafit(self, lam: float) -> TrimmedFit:
         """Softened unless the penalty holds every slope finite."""
