@@ -62,9 +62,8 @@ class Tracer:
     def _top(self) -> float:
         """The smallest lambda, roughly, at which the fit is empty whether or not from the start."""
         problem, solver = self.problem, self._solver
-        free = problem.with_factors(np.where(self.penalized[1:], np.inf, 0)).solver(
-            problem.start.fit.coef
-        )
+        factors = np.where(problem.shrinkage.free[1:], 0, np.inf)
+        free = problem.with_factors(factors).solver(problem.start.fit.coef)
         lam = self._entry_level(free, free.solve(0, self._tolerance)) * (1 + 1e-6)
         usual = np.sqrt(problem.datafit.expected(free.eta)[1]).sum() / problem.datafit.total
         slope = problem.shrinkage.entry_slopes[self.penalized].max()

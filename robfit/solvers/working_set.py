@@ -10,6 +10,7 @@ from robfit.solvers.shrinkage import Shrinkage
 
 _SMALL_GRAM = 200_000  # multiplications below which the Gram matrix is simply made anew
 _SLACK = 0.1  # beyond that, a row is updated once its weight has moved by this share
+# (far less near saturation, where the matrix is nearly singular).
 
 
 class WorkingSet:
@@ -84,7 +85,7 @@ class WorkingSet:
         small = k * k * len(weights) < _SMALL_GRAM
         if (k - known > known and k - known > 8) or small:
             known = 0
-        z = self._columns.z
-        products.update_gram(self._gram, z, self.columns, known, self._used, weights, _SLACK)
+        z, slack = self._columns.z, _SLACK if len(weights) > 3 * k else _SLACK / 100
+        products.update_gram(self._gram, z, self.columns, known, self._used, weights, slack)
         self._known = k
         return self._gram, self._used
