@@ -31,7 +31,7 @@ def find_start(data: Data, options: Options) -> Start:
     search = Search(cells, part.sample, family, fixed, loss.robust, thorough)
     if unpenalized and family.linear:
         return s_start(data, options, search, rng)
-    coef = search.coefficients(search.run())
+    coef = search.coefficients(search.run(rng))
     if unpenalized and loss.convex:
         classical = search.coefficients(replace(search, robust=False).null())
         coef = _usual_root(part, options, coef, classical)

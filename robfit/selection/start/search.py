@@ -19,6 +19,7 @@ from robfit.solvers.stepwise import PADDING
 
 _FOLLOWED = (12, 4, 2, 2, 2, 2, 2)  # candidates that each further round tries to improve
 _SPARE_TERMS = 2  # weak terms that a first fit keeps, since they may help to expose the bad rows
+_FEW_ROWS, _MANY_COLUMNS = 500, 20
 _AGREEING = 2.0  # in scales
 
 
@@ -41,6 +42,10 @@ class Candidates:
         return self.take(order[np.diff(self.criterion[order], prepend=-np.inf) > 1e-3][:count])
 
 
+def _better(first: Candidates, second: Candidates) -> Candidates:
+    return first if first.criterion[0] <= second.criterion[0] else second
+
+
 @dataclass(frozen=True)
 class Search:
     cells: Cells
@@ -54,10 +59,16 @@ class Search:
     def _candidates(self) -> int:
         return len(self.cells.clipped) - 2 + self.cells.intercept - len(self.fixed)
 
-    def run(self) -> Candidates:
+    def run(self, rng: np.random.Generator) -> Candidates:
         """The best fit found, alone in its record."""
-        null = self.null()
-        return min(null, self.descend(self.first_round(null)), key=lambda fit: fit.criterion[0])
+        null, n = self.null(), len(self.sample)
+        best = _better(null, self.descend(self.first_round(null)))
+        # With few rows for so many columns, greedy selection can miss every real term at once.
+        crowded = n <= _FEW_ROWS and self._candidates > _MANY_COLUMNS
+        weak = null.criterion[0] - best.criterion[0] < n
+        if self.thorough and self.family.linear and crowded and weak:
+            best = _better(best, self.descend(self._second_attempt(null, rng)))
+        return best
 
     def coefficients(self, fit: Candidates) -> Solution:
         return self.cells.to_data(fit.columns[0], fit.coef[0])
@@ -71,7 +82,7 @@ class Search:
         for count in _FOLLOWED if self._candidates else ():
             followed = found.best(count if self.thorough else 1)
             found, before = self.improve(followed), best.criterion[0]
-            best = min(best, found.best(1), key=lambda fit: fit.criterion[0])
+            best = _better(best, found.best(1))
             if best.criterion[0] > before - 1:
                 break
         return best
@@ -84,11 +95,20 @@ class Search:
             low, high = self.family.scale_range()
             cells = self.cells if self.thorough else None
             kept = subsets.first_subsets(cells, response, trim_response=low < high)
-        weights, given = self.sample.weights, np.zeros((len(kept), 0), dtype=int)
-        targets = np.tile(response / np.sqrt(weights), (len(kept), 1))
-        regressions = Regressions(self.cells, kept * weights, targets, np.full(len(kept), np.inf))
-        columns = regressions.select(self.fixed, given, self._candidates, _SPARE_TERMS)
-        return self.refit(columns, kept)
+        return self._from_nothing(response, kept, passes=2)
+
+    def _second_attempt(self, null: Candidates, rng: np.random.Generator) -> Candidates:
+        """More passes, under random weights that lead each down another path."""
+        response = np.clip(null.residuals[0], -CLIP, CLIP)
+        return self._from_nothing(response, subsets.shaken(response, rng), passes=4)
+
+    def _from_nothing(self, response: Floats, shares: np.ndarray, passes: int) -> Candidates:
+        weights, count = self.sample.weights, len(shares)
+        targets = np.tile(response / np.sqrt(weights), (count, 1))
+        regressions = Regressions(self.cells, shares * weights, targets, np.full(count, np.inf))
+        given = np.zeros((count, 0), dtype=int)
+        columns = regressions.select(self.fixed, given, self._candidates, _SPARE_TERMS, passes)
+        return self.refit(columns, shares > 0)
 
     def improve(self, fits: Candidates) -> Candidates:
         """Select again on the rows that agree with each fit, and on subsets around the first."""

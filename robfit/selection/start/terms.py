@@ -12,7 +12,7 @@ from robfit.solvers.stepwise import PADDING, ranked
 
 _MOST_TERMS = 400
 _POOL = 64  # columns beyond twice those in the model, among which a pass chooses
-_CARRIED = 0.4  # the share of the first pass's columns from which the second sets out
+_CARRIED = 0.4  # the share of a pass's columns from which the next sets out
 
 
 @dataclass(frozen=True)
@@ -24,13 +24,15 @@ class Regressions:
     targets: Floats
     limits: Floats  # cells of this size or more count as 0
 
-    def select(self, fixed: Ints, given: Ints, candidates: int, spare: int) -> Ints:
-        """The fixed columns, the best others and some `spare` ones, by two passes from `given`."""
+    def select(
+        self, fixed: Ints, given: Ints, candidates: int, spare: int, passes: int = 2
+    ) -> Ints:
+        """The fixed columns, the best others and some `spare` ones, setting out from `given`."""
         always = np.tile(fixed, (len(given), 1))
         rows = np.count_nonzero(self.weights, axis=1)[:, None]
         most = min(candidates, (self.weights.shape[1] - len(fixed)) // 3, _MOST_TERMS)
         sizes, noise = np.arange(most + 1), 2 * np.log(max(candidates, 1))
-        for carried in (_CARRIED, 0) if most else ():
+        for carried in [_CARRIED] * (passes - 1) + [0] if most else ():
             first = np.hstack([always, given])
             columns, unexplained = ranked(
                 *(self.cells.clipped, self.limits, self.weights, self.targets),
