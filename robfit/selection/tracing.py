@@ -21,6 +21,7 @@ GRID_SIZE = 100
 _LONGEST_STEP = 1.25  # a given grid with wider gaps is walked by way of the default one
 _MOST_PROBES = 200
 _FAINTEST = 1e-5  # of a usual score: the solver's tolerance would overlook a smaller lambda
+_KEPT_SHARE = 0.85
 _MARGIN = 1.001  # at the very lambda where a term enters, SCAD and MCP can jump either way
 
 
@@ -75,17 +76,27 @@ class Tracer:
         return lam
 
     def _held_anchor(self) -> float:
-        """The anchor, lowered until shrinkage no longer throws the fit off the start."""
-        lam, wanted = self.anchor, self.terms(self._start)
-        for _ in range(8 if lam and len(wanted) else 0):
-            self._solver.restart(self._start)
-            found = self.terms(self._solver.solve(lam, ROUGH))
-            if 2 * np.isin(wanted, found).sum() > len(wanted):
-                return lam
-            if len(found) > 2 * len(wanted) + 5:
-                break
-            lam *= 0.7
-        return self.anchor
+        """The anchor, lowered until shrinkage no longer throws the fit off the start.
+
+        The fit must keep the start's rows, or a bounded loss would follow a few of them all the way
+        down. It should keep most of the start's terms too, unless that lets in many others.
+        """
+        solver, wanted, highest = self._solver, self.terms(self._start), None
+        rows = self._rows_kept(self.problem.start.fit.eta)
+        for lam in self.anchor * 0.7 ** np.arange(12 if self.anchor and len(wanted) else 0):
+            solver.restart(self._start)
+            found = self.terms(solver.solve(lam, ROUGH))
+            if self._rows_kept(solver.eta) >= _KEPT_SHARE * rows:
+                highest = highest or float(lam)
+                if 2 * np.isin(wanted, found).sum() > len(wanted):
+                    return float(lam)
+                if len(found) > 2 * len(wanted) + 5:
+                    break
+        return highest or self.anchor
+
+    def _rows_kept(self, eta: Floats) -> float:
+        datafit = self.problem.datafit
+        return 1.0 if datafit.loss.convex else float(datafit.robustness_weights(eta).sum())
 
     def lattice(self, size: int = GRID_SIZE) -> Iterator[float]:
         """Evenly spaced in the logarithm: `size` from the top to the bottom, and on below."""

@@ -67,7 +67,9 @@ class Search:
         crowded = n <= _FEW_ROWS and self._candidates > _MANY_COLUMNS
         weak = null.criterion[0] - best.criterion[0] < n
         if self.thorough and self.family.linear and crowded and weak:
-            best = _better(best, self.descend(self._second_attempt(null, rng)))
+            second = self.descend(self._second_attempt(null, rng))
+            if best.criterion[0] - second.criterion[0] > n / 2:  # a longer search fits noise too
+                return second
         return best
 
     def coefficients(self, fit: Candidates) -> Solution:

@@ -52,7 +52,7 @@ def around(columns: Floats, fitted: Floats, residuals: Floats) -> Bools:
 def shaken(response: Floats, rng: np.random.Generator) -> Floats:
     """All rows, and without either tail of the response, each under several random weightings."""
     kept = _trimmed([], [response], _SHAKEN_TAILS)
-    return np.vstack(kept * rng.lognormal(0, 0.8, (_SHAKES, 1, len(response))))
+    return np.vstack([kept * rng.lognormal(0, 0.8, len(response)) for _ in range(_SHAKES)])
 
 
 def _trimmed(distances: list[Floats], directions: list[Floats], tails: tuple[float, ...]) -> Bools:
