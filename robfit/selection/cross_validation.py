@@ -7,21 +7,16 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from robfit.arrays import Floats, Ints
+from robfit.arrays import Ints
 from robfit.design import Design, row_values
 from robfit.errors import InputError, one_of, require, require_number
-from robfit.objective.families import Family
-from robfit.parallel import run_tasks, suits_threads
-from robfit.selection.data import Data
 from robfit.selection.estimate import prepare
-from robfit.selection.options import Options
+from robfit.selection.folds import Folds
 from robfit.selection.problem import Problem
 from robfit.selection.rules import Rule, Trace
-from robfit.selection.start.first_fit import find_start
-from robfit.selection.start.settling import Start
 from robfit.selection.tracing import GRID_SIZE, Tracer
-from robfit.solvers.base import ROUGH
 
+_OVERFIT = 1.2
 _EXTENSION, _MOST_EXTENSIONS = 50, 4  # lambdas added when the minimum is at the end of the grid
 
 
@@ -29,7 +24,9 @@ _EXTENSION, _MOST_EXTENSIONS = 50, 4  # lambdas added when the minimum is at the
 class CV(Rule):
     """Cross-validation in which no held-out row can cost more than an outlier at the cutoff.
 
-    Each fold finds its own start. Folds are stratified by class for the binomial family.
+    Each fold finds its own start. If those predict their held-out rows with a scale over 1.2 times
+    that of the whole data's start, the fit takes the larger scale. Folds are stratified by class
+    for the binomial family.
 
     Parameters
     ----------
@@ -54,6 +51,7 @@ class CV(Rule):
     groups: Any = None
     rule: str = "min"
     _codes: Ints | None = field(default=None, repr=False, kw_only=True)  # of the folds or groups
+    _made: Folds | None = field(default=None, repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "rule", one_of("rule", self.rule, ("min", "1se")))
@@ -81,12 +79,22 @@ class CV(Rule):
         """Copies of a row stay in one fold."""
         return replace(self, _codes=rows if self._codes is None else self._codes[rows])
 
+    def for_problem(self, problem: Problem) -> tuple[Rule, Problem]:
+        """With few rows a start overfits: the folds' starts show by how much its scale is short."""
+        folds = Folds(problem, self._assigned(problem))
+        start, options = problem.start, problem.options
+        estimated = options.family.linear and options.loss.robust and options.scale is None
+        if estimated and (scale := folds.held_out_scale()) > _OVERFIT * start.family.scale:
+            start = replace(start, family=replace(start.family, scale=scale))
+            problem = prepare(problem.data, options, start)
+        return replace(self, _made=folds), problem
+
     def choose(self, tracer: Tracer) -> Trace:
+        assert self._made is not None
         problem, size = tracer.problem, GRID_SIZE
-        folds = _Folds(problem, self._assigned(problem))
         for _ in range(_MOST_EXTENSIONS + 1):
             grid = tracer.grid(size, spanning=GRID_SIZE)
-            error, se = folds.errors(grid)
+            error, se = self._made.errors(problem, grid)
             best = int(np.argmin(error))
             # Between classes that separate, the error falls for ever by a share of itself.
             slight = 1e-3 * error[0 if problem.datafit.family.separable else best]
@@ -117,47 +125,3 @@ class CV(Rule):
                     'others have none to learn from. Change the folds, or use lam="ebic".'
                 )
         return fold_of
-
-
-class _Folds:
-    """It keeps the folds' starts, in case the grid must be extended."""
-
-    def __init__(self, problem: Problem, fold_of: Ints) -> None:
-        self._problem, self._fold_of, self._sizes = problem, fold_of, np.bincount(fold_of)
-        self._starts: list[Start | None] = [None] * len(self._sizes)
-
-    def errors(self, grid: Floats) -> tuple[Floats, Floats]:
-        """The mean prediction loss at each lambda, and its standard error over the folds."""
-        sizes, losses = self._sizes, self._problem.datafit.validation_losses(self._predict(grid))
-        means = np.array([np.bincount(self._fold_of, row) for row in losses]) / sizes
-        error = np.average(means, axis=1, weights=sizes)
-        spread = np.average((means - error[:, None]) ** 2, axis=1, weights=sizes)
-        return np.nan_to_num(error, nan=np.inf), np.sqrt(spread / (len(sizes) - 1))
-
-    def _predict(self, grid: Floats) -> Floats:
-        data, datafit, fold_of = self._problem.data, self._problem.datafit, self._fold_of
-        options = replace(self._problem.options, loss=datafit.loss)
-        shared = (data, options.in_worker(), datafit.family, fold_of, grid)
-        tasks, threads = list(enumerate(self._starts)), suits_threads(data.x)
-        parts = run_tasks(
-            _held_out, shared, tasks, options.n_jobs, options.progress, "folds", threads
-        )
-        eta = np.empty((len(grid), len(fold_of)))
-        for fold in reversed(range(len(parts))):
-            self._starts[fold], eta[:, fold_of == fold] = parts.pop()
-        return eta
-
-
-def _held_out(
-    shared: tuple[Data, Options, Family, Ints, Floats], task: tuple[int, Start | None]
-) -> tuple[Start, Floats]:
-    """A fold's start, and its eta at each lambda, fitted on the other rows at the common scale."""
-    (data, options, family, fold_of, grid), (fold, start) = shared, task
-    train, test = data.take(fold_of != fold), data.take(fold_of == fold)
-    start = start or replace(find_start(train, options), family=family)
-    problem = prepare(train, options, start)
-    coefs = [problem.columns.to_data(fit) for fit in Tracer(problem, ROUGH).trace(grid)]
-    if options.relax:
-        refitted = problem.relaxer()
-        coefs = [refit.coef if (refit := refitted(coef)) else coef for coef in coefs]
-    return start, np.array([coef.predict(test.x) for coef in coefs]) + test.sample.offset

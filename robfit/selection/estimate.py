@@ -120,8 +120,8 @@ def _adapted(problem: Problem) -> Problem:
 
 
 def estimate(data: Data, options: Options) -> Estimate:
-    problem = prepare(data, options)
-    trace = options.lam.choose(Tracer(problem))
+    rule, problem = options.lam.for_problem(prepare(data, options))
+    trace = rule.choose(Tracer(problem))
     for _ in range(_MOST_RESCALINGS if options.lam.rescales else 0):
         if (start := _better_start(problem, trace)) is None:
             break

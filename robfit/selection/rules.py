@@ -12,6 +12,7 @@ from robfit.design.record import Design
 from robfit.errors import InputError, require, require_number
 from robfit.objective.choice import Choice
 from robfit.objective.penalties import Penalty
+from robfit.selection.problem import Problem
 from robfit.selection.tracing import Tracer
 from robfit.solvers.solution import Solution
 
@@ -53,6 +54,10 @@ class Rule(Choice, ABC):
     def for_rows(self, rows: Ints) -> Self:
         """The rule for a resample of these rows."""
         return self
+
+    def for_problem(self, problem: Problem) -> tuple["Rule", Problem]:
+        """The rule ready to choose, and the problem with whatever the rule has learnt of it."""
+        return self, problem
 
     @abstractmethod
     def choose(self, tracer: Tracer) -> Trace: ...
