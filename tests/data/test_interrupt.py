@@ -27,7 +27,7 @@ for loss, solver in [("tukey", "irls"), ("lad", "simplex"), ("lts", "trimmed")]:
     robfit.fit_matrix(x[:30, :3], y[:30], loss=loss)  # which loads the compiled code
     try:
         threading.Thread(target=announce, args=[solver], daemon=True).start()
-        robfit.fit_matrix(x, y, loss=loss, lam=robfit.CV(600), progress=False)
+        robfit.path_matrix(x, y, loss=loss, penalty="lasso", lam=np.geomspace(1, 1e-4, 50_000))
         print("finished", flush=True)
     except KeyboardInterrupt:
         print("stopped", flush=True)
