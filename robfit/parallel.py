@@ -14,13 +14,11 @@ from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
-from robfit.arrays import Floats
 from robfit.errors import require, require_number
 
 Progress = bool | Literal["auto"]
 T = TypeVar("T")
 
-_THREADED_CELLS = 1_000_000
 _MAPPED_BYTES = 50_000  # larger arrays are written once, to a file that local workers map
 
 _blas = cache(ThreadpoolController)
@@ -55,15 +53,6 @@ def check_workers(n_jobs: int, progress: Progress) -> None:
     require(n_jobs, "n_jobs", n_jobs, "a number of workers, or -1 for every core")
 
 
-def suits_threads(x: Floats) -> bool:
-    """Do fits to this design spend their time in compiled code, which threads run side by side?
-
-    Threads start at once and share the design. Processes take seconds to start, but smaller fits
-    gain only from them.
-    """
-    return x.size >= _THREADED_CELLS
-
-
 def run_tasks(
     function: Callable[[Any, Any], T],
     shared: Any,
@@ -76,6 +65,7 @@ def run_tasks(
     """function(shared, task) for each task, in order.
 
     Unless the user has chosen a joblib backend, the workers are processes or, if asked, threads.
+    Those start at once, but gain only where nearly all the time is spent in compiled code.
     """
     check_workers(n_jobs, progress)
     work = _sent_once(partial(function, shared), n_jobs)

@@ -10,7 +10,7 @@ from robfit.design import Design
 from robfit.errors import InputError, require, require_number, warn
 from robfit.inference.basis import selected_columns
 from robfit.inference.one_step import OneStep, tamed
-from robfit.parallel import Progress, numerics, run_tasks, suits_threads, task_seeds
+from robfit.parallel import Progress, numerics, run_tasks, task_seeds
 from robfit.selection import estimate as estimation
 from robfit.selection.data import Data
 from robfit.selection.estimate import Estimate
@@ -72,8 +72,8 @@ def bootstrap_intervals(
     job = _Bootstrap(estimate.data, estimate.options.in_worker(), columns)
     with numerics():
         _check_refit(estimate)
-        work, threads = (_Bootstrap.draw, job, task_seeds(seed, resamples)), suits_threads(design.x)
-        draws = np.array(run_tasks(*work, n_jobs, progress, "bootstrap", threads))
+        seeds = task_seeds(seed, resamples)
+        draws = np.array(run_tasks(_Bootstrap.draw, job, seeds, n_jobs, progress, "bootstrap"))
         lower = _quantile(draws[:, 0], (1 - level) / 2)
         upper = _quantile(draws[:, 1], (1 + level) / 2)
     names = design.names.insert(0, "(Intercept)")[columns]

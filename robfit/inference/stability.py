@@ -9,7 +9,7 @@ import pandas as pd
 from robfit.arrays import Ints
 from robfit.design import Design
 from robfit.errors import InputError, require, require_number
-from robfit.parallel import Progress, run_tasks, suits_threads, task_seeds
+from robfit.parallel import Progress, run_tasks, task_seeds
 from robfit.selection.data import Data
 from robfit.selection.estimate import Estimate, prepare
 from robfit.selection.options import Options
@@ -88,8 +88,7 @@ def stability(
     terms = _checked_terms(terms, candidates, _room(data), false_selections)
     halves = _Halves(data, estimate.options.in_worker(), terms)
     tasks = [(pair, side) for pair in task_seeds(seed, subsamples // 2) for side in (0, 1)]
-    threads = suits_threads(data.x)
-    chosen = run_tasks(_Halves.select, halves, tasks, n_jobs, progress, "stability", threads)
+    chosen = run_tasks(_Halves.select, halves, tasks, n_jobs, progress, "stability")
     counts = np.bincount(np.concatenate(chosen), minlength=len(penalized))
     names = design.term_names if len(penalized) == len(design.term_names) else design.names
     frequencies = pd.Series(counts / subsamples, names, name="frequency")[penalized]

@@ -9,7 +9,7 @@ import numpy as np
 from robfit.arrays import Floats, Ints
 from robfit.objective.families import Family
 from robfit.objective.scales import reweighted_scale
-from robfit.parallel import run_tasks, suits_threads
+from robfit.parallel import run_tasks
 from robfit.selection.data import Data
 from robfit.selection.estimate import prepare
 from robfit.selection.options import Options
@@ -29,11 +29,9 @@ class Folds:
         self._starts: list[Start] = self._each(_start, list(range(len(self._sizes))))
 
     def _each(self, function: Callable[[Shared, Any], Any], tasks: list[Any]) -> list[Any]:
-        options, threads = self._options, suits_threads(self._data.x)
+        options = self._options
         shared = (self._data, options.in_worker(), self._fold_of)
-        return run_tasks(
-            function, shared, tasks, options.n_jobs, options.progress, "folds", threads
-        )
+        return run_tasks(function, shared, tasks, options.n_jobs, options.progress, "folds")
 
     def held_out_scale(self) -> float:
         """The scale of the starts' errors on the rows that they did not see."""
