@@ -163,6 +163,8 @@ def as_value(given: Any, name: str) -> Value:
         names = list(map(str, given.columns))
         return columns[0] if len(names) == 1 else Matrix(np.array(columns), names)
     column = given.array if isinstance(given, pd.Series | pd.Index) else given
+    if type(column) is pd.arrays.NumpyExtensionArray:
+        column = np.asarray(column)
     if isinstance(column, np.ma.MaskedArray):
         column = np.array(column.tolist(), dtype=object)
     if not isinstance(column, np.ndarray | pd.api.extensions.ExtensionArray):
