@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr
 
 from robfit.arrays import Bools, Floats, Ints
 from robfit.design import Design
@@ -13,6 +13,7 @@ from robfit.errors import one_of, require_number
 from robfit.inference.basis import is_shrunk, selected_columns
 from robfit.inference.nodewise import NEWCOMERS, Nodewise
 from robfit.inference.one_step import OneStep, tamed
+from robfit.inference.significance import critical_value
 from robfit.objective.penalties import SCAD
 from robfit.parallel import Progress, numerics, run_tasks
 from robfit.selection import estimate as estimation
@@ -72,7 +73,7 @@ def debiased_table(
         work = (_Debiaser.debiased, debiaser, debiaser.tasks(columns))
         parts = run_tasks(*work, n_jobs, progress, "debiasing", threads=True)
         value, error = np.vstack([np.empty((0, 2)), *parts])[np.unique_inverse(columns)[1]].T
-        z, margin = value / error, -ndtri((1 - level) / 2) * error
+        z, margin = value / error, critical_value(level) * error
         table = pd.DataFrame(
             {"estimate": value, "std_error": error, "z": z, "p": 2 * ndtr(-np.abs(z))}
             | {"lower": value - margin, "upper": value + margin},

@@ -68,7 +68,7 @@ class Expansion:
         values = coef.at(self.basis.numbers) * bound.groups[columns.group_of[self.basis.numbers]]
         if np.abs(values).sum() < bound.radius * (1 - 1e-7):
             return
-        rates = np.sqrt(columns.group_sums(columns.spread**-2.0)) * bound.groups
+        rates = bound.rates(columns)
         norms = Shrinkage.of(Lasso(), rates, np.ones(len(rates)), np.zeros(len(rates)))
         push, bend = self._derivatives(norms, replace(coef, lam=1.0))
         multiplier = pull @ push / (push @ push)

@@ -8,7 +8,7 @@ from robfit.objective.losses import Tukey
 
 OUTLIER_CUTOFF = 3.0  # in scales: 0.27% of normal residuals lie beyond
 BREAKDOWN_LOSS = Tukey(c=1.54764)  # its mean under the normal is half its maximum
-_NORMAL_MEDIAN = 0.6744897501960817
+NORMAL_MEDIAN = 0.6744897501960817
 
 
 def median_scale(residuals: Floats, fitted: Ints | int = 0) -> Floats:
@@ -16,7 +16,7 @@ def median_scale(residuals: Floats, fitted: Ints | int = 0) -> Floats:
     sizes = np.sort(np.abs(residuals), axis=-1)
     n = sizes.shape[-1]
     middle = np.broadcast_to(np.minimum((n + fitted) // 2, n - 1), sizes.shape[:-1]).astype(int)
-    return np.take_along_axis(sizes, middle[..., None], axis=-1)[..., 0] / _NORMAL_MEDIAN
+    return np.take_along_axis(sizes, middle[..., None], axis=-1)[..., 0] / NORMAL_MEDIAN
 
 
 def m_scale(residuals: Floats, fitted: Ints | int = 0, tolerance: float = 1e-12) -> Floats:

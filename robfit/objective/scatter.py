@@ -8,10 +8,9 @@ from scipy.linalg import lapack
 from scipy.special import chdtr, chdtri, fdtri
 
 from robfit.arrays import Bools, Floats, Ints
-from robfit.objective.scales import OUTLIER_CUTOFF
+from robfit.objective.scales import NORMAL_MEDIAN, OUTLIER_CUTOFF
 
 MOST_ROWS = 2000  # larger data are described by a random subsample
-_NORMAL_MEDIAN = 0.6744897501960817
 _FARTHEST = 1e100
 _TAIL, _GROWTH_TAIL = 0.01, 0.005  # of normal rows beyond the cutoff, and left out of the scatter
 _ROWS_A_COLUMN = 3  # with fewer, correlations are not estimated
@@ -75,7 +74,7 @@ def upper_fence(norms: Floats) -> float:
     """The norm beyond which a row is an outlier, found on the scale where norms are near normal."""
     powers = norms ** (2 / 3)
     middle = np.median(powers)
-    spread = np.median(np.abs(powers - middle)) / _NORMAL_MEDIAN
+    spread = np.median(np.abs(powers - middle)) / NORMAL_MEDIAN
     return float((middle + OUTLIER_CUTOFF * spread) ** 1.5)
 
 
@@ -85,7 +84,7 @@ def _centre_and_spread(ordered: Floats) -> tuple[Floats, Floats, Floats]:
     centre = ordered[:, (n - 1) // 2] / 2 + ordered[:, n // 2] / 2
     deviations = np.sort(np.abs(ordered - centre[:, None]), axis=1)
     ties = np.count_nonzero(deviations == 0, axis=1)
-    spread = deviations[every, np.minimum((n + ties) // 2, n - 1)] / _NORMAL_MEDIAN
+    spread = deviations[every, np.minimum((n + ties) // 2, n - 1)] / NORMAL_MEDIAN
     return centre, np.where(spread > 0, spread, np.inf), ties / n
 
 

@@ -126,7 +126,7 @@ class Model(Result):
 
     @property
     def leverage_weights(self) -> pd.Series:
-        """w(x); all 1 unless the fit has the `leverage` option."""
+        """w(x) under the `leverage` option; else 1, but 0 for a row too extreme to be kept."""
         return self._by_row(self._estimate.datafit.sample.leverage, "leverage_weights")
 
     @numerics()

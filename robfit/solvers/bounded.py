@@ -22,7 +22,7 @@ class BoundedSolver(SmoothSolver, fits=DataFit, bounded=True):
         assert shrinkage.bound is not None
         self._radius, counted = shrinkage.bound.radius, shrinkage.bound.groups
         self._bounded = counted[columns.group_of]
-        self._rates = np.sqrt(columns.group_sums(columns.spread**-2.0)) * counted
+        self._rates = shrinkage.bound.rates(columns)
         self._multiplier = 0.0
 
     def _size(self, solution: Solution) -> float:

@@ -23,6 +23,10 @@ class Bound:
     radius: float
     groups: Bools
 
+    def rates(self, columns: Columns) -> Floats:
+        """What a unit of the bound's multiplier adds to each group's slope."""
+        return np.sqrt(columns.group_sums(columns.spread**-2.0)) * self.groups
+
 
 @dataclass(frozen=True)
 class Shrinkage:

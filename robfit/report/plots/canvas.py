@@ -12,7 +12,7 @@ from robfit.report.summary import printable, shortened
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and two of Tol's.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#AA4499", "#999933")
-BLUE, RED, GREEN, ORANGE = COLOURS[0], COLOURS[1], COLOURS[2], COLOURS[4]
+BLUE, RED, ORANGE = COLOURS[0], COLOURS[1], COLOURS[4]
 GREY, FAINT = "#7F7F7F", "#A0A0A080"
 ZERO: dict[str, Any] = {"color": GREY, "linewidth": 0.6, "zorder": 1}
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}  # for the user's own text

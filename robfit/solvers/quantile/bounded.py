@@ -40,7 +40,7 @@ class BoundedQuantileSolver(Solver, fits=QuantileFit, bounded=True):
         super().__init__(columns, datafit, shrinkage)
         assert shrinkage.bound is not None
         self._bound = shrinkage.bound
-        self._rates = np.sqrt(columns.group_sums(columns.spread**-2.0)) * self._bound.groups
+        self._rates = self._bound.rates(columns)
         self._multiplier, self.score = 0.0, np.zeros(len(datafit.sample))
 
     def restart(self, solution: Solution) -> None:
