@@ -229,7 +229,7 @@ def _follow(
         if hit < 0:
             return k
         trial[columns[hit]] = 0.0
-        _drop(factor, k, hit)
+        _drop(factor, k, max(hit, 0))  # not the literal -1, for which it would be compiled too
         k -= 1
         for i in range(hit, k):
             ascent[i], columns[i], signs[i] = ascent[i + 1], columns[i + 1], signs[i + 1]

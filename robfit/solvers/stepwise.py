@@ -141,7 +141,7 @@ def ranked(
     unexplained = np.empty((len(pools), most + 1))
     order, factor = np.empty(fixed + most, np.int64), np.empty((fixed + most, pools.shape[1] + 1))
     for s in range(len(pools)):
-        rows = kept = 0
+        rows = kept = len(order[:0])  # a literal 0 would compile each helper twice
         for weight in weights[s]:
             rows += weight > 0
         block, room = (
