@@ -4,7 +4,7 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
 from robfit import datasets
-from robfit.api import fit, fit_matrix, path, path_matrix
+from robfit.api import fit, fit_matrix, load, path, path_matrix
 from robfit.errors import InputError, RobfitError, RobfitWarning
 from robfit.objective.families import Gaussian
 from robfit.objective.glm import Binomial, Gamma, GLMFamily, Poisson
@@ -15,9 +15,9 @@ from robfit.objective.quantile import Quantile
 from robfit.objective.trimmed import Trimmed
 from robfit.report.summary import Summary
 from robfit.results import Fit, Path, Stability
-from robfit.selection.cross_validation import CV
-from robfit.selection.ebic import EBIC, RobEBIC
-from robfit.selection.quantile import WLJ
+from robfit.tuning.cross_validation import CV
+from robfit.tuning.ebic import EBIC, RobEBIC
+from robfit.tuning.wlj import WLJ
 
 if TYPE_CHECKING:
     from robfit import sklearn as sklearn
@@ -61,6 +61,7 @@ __all__ = [
     "datasets",
     "fit",
     "fit_matrix",
+    "load",
     "path",
     "path_matrix",
 ]

@@ -1,16 +1,12 @@
-"""The four functions that users call."""
+"""The functions that users call. `robfit.pipeline` does their work."""
 
-from dataclasses import replace
+from os import PathLike
 from typing import Any
 
-from robfit.errors import require, warn
-from robfit.parallel import numerics
-from robfit.report.concerns import path_concerns
-from robfit.results import Call, Fit, Path, caller
-from robfit.results.call import Context
-from robfit.selection.data import Data
-from robfit.selection.estimate import trace_path
-from robfit.selection.rules import parse_grid
+from robfit.call import Call, caller
+from robfit.results import Fit, Path
+from robfit.results.fit import fitted, loaded
+from robfit.results.path import traced
 
 
 def fit(formula: str, data: Any, **options: Any) -> Fit:
@@ -98,7 +94,7 @@ def fit(formula: str, data: Any, **options: Any) -> Fit:
     >>> m.outliers().index.tolist()
     [10, 19, 29, 33]
     """
-    return Fit._of(Call(formula, data, options), caller())
+    return fitted(Call(formula, options, data=data, variables=caller()))
 
 
 def fit_matrix(X: Any, y: Any, **options: Any) -> Fit:
@@ -130,7 +126,7 @@ def fit_matrix(X: Any, y: Any, **options: Any) -> Fit:
     >>> robfit.fit_matrix(X, y).support
     ['x1', 'x7']
     """
-    return Fit._of(Call(None, X, options, y, matrix=True), {})
+    return fitted(Call(None, options, matrix=True, data=X, y=y))
 
 
 def path(formula: str, data: Any, **options: Any) -> Path:
@@ -156,7 +152,7 @@ def path(formula: str, data: Any, **options: Any) -> Path:
     >>> path.sizes[[0, -1]]
     array([0, 3])
     """
-    return _path(Call(formula, data, options), caller())
+    return traced(Call(formula, options, data=data, variables=caller()))
 
 
 def path_matrix(X: Any, y: Any, **options: Any) -> Path:
@@ -180,15 +176,32 @@ def path_matrix(X: Any, y: Any, **options: Any) -> Path:
     >>> robfit.path_matrix(X, X[:, 0] + np.sin(np.arange(50)), lam=[0.5, 0.1]).coef.columns.tolist()
     ['(Intercept)', 'x1', 'x2', 'x3']
     """
-    return _path(Call(None, X, options, y, matrix=True), {})
+    return traced(Call(None, options, matrix=True, data=X, y=y))
 
 
-def _path(call: Call, context: Context) -> Path:
-    grid, relax = parse_grid(call.options.get("lam")), call.options.get("relax")
-    require(not relax, "relax", relax, "none here: a path holds the penalized solutions")
-    _, design, options = replace(call, options=call.options | {"lam": 0}).prepared(context)
-    with numerics():
-        record = trace_path(Data.of(design, options), options, grid)
-    for message in path_concerns(record):
-        warn(message)
-    return Path(design, record)
+def load(path: str | PathLike[str]) -> Fit:
+    """Read a fit that `Fit.save` wrote. The file is plain data, so no code of its own is run.
+
+    Parameters
+    ----------
+    path : str or path
+
+    Returns
+    -------
+    Fit
+
+    Raises
+    ------
+    RobfitError
+        If the file is damaged, or in a newer format than this version of robfit reads.
+
+    Examples
+    --------
+    >>> import robfit, tempfile
+    >>> m = robfit.fit("stack.loss ~ .", robfit.datasets.load("stackloss"))
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     m.save(f"{folder}/model.robfit")
+    ...     robfit.load(f"{folder}/model.robfit").fitted.equals(m.fitted)
+    True
+    """
+    return loaded(path)

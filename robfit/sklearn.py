@@ -13,6 +13,7 @@ from robfit.errors import InputError, require, require_number
 from robfit.extras import needing
 from robfit.objective.glm import Binomial
 from robfit.parallel import Progress, numerics
+from robfit.storage import format_1
 
 with needing("scikit-learn", "sklearn"):
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -21,6 +22,8 @@ with needing("scikit-learn", "sklearn"):
     from sklearn.utils.validation import check_is_fitted, validate_data
 
 __all__ = ["RobustClassifier", "RobustRegressor"]
+
+format_1.supply_classes()  # an estimator's pickle names its options' classes before its fit
 
 _ACCEPTED = {"accept_sparse": ["csr", "csc"], "dtype": np.float64}
 

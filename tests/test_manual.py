@@ -11,14 +11,13 @@ import shutil
 import sys
 import tempfile
 from contextlib import chdir, redirect_stdout
-from dataclasses import fields
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
 
 import robfit
-from robfit.selection.options import Options
+from robfit import options
 
 ROOT = Path(__file__).resolve().parents[1]
 MANUAL = ROOT / "vignettes"
@@ -91,14 +90,14 @@ def public_names():
         for name in dir(kind)
         if not name.startswith("_")
     }
-    choices = [kind for kind in exported if getattr(kind, "names", None)]
+    tables = options.LOSSES, options.PENALTIES, options.FAMILIES, options.LEVERAGES, options.RULES
+    choices = [kind for table in tables for kind in table.values()]
     functions = filter(inspect.isfunction, [*exported, *members.values()])
     parameters = {
         name for each in (*choices, *functions) for name in inspect.signature(each).parameters
     }
-    strings = {name for kind in choices for name in kind.names}
-    options = {field.name for field in fields(Options)}
-    names = {*robfit.__all__, *members, *parameters, *strings, *options}
+    strings = {name for table in tables for name in table}
+    names = {*robfit.__all__, *members, *parameters, *strings, *options.NAMES}
     return {name for name in names - {"self"} if not name.startswith("_")}
 
 

@@ -24,7 +24,7 @@ class FormulaEncoder:
     names: pd.Index
     term_names: pd.Index
     term_of: Ints
-    data_names: pd.Index
+    data_names: pd.Index  # of the plain terms
     source_of: Ints  # each plain term's position in data_names; -1 for the others
     codings: dict[int, tuple[Coding, ...]]  # by term
     variables: dict[int, Node]
@@ -55,6 +55,9 @@ class FormulaEncoder:
             y = response_numbers(scope.variable(self.response), self.y_levels, name)
             _finite(y, name, table.index)
         return NewRows(x.T, offset, table.index, y)
+
+    def without_rows(self) -> "FormulaEncoder":
+        return replace(self, memory=replace(self.memory, index=pd.RangeIndex(0), outside={}))
 
     def _fill(self, x: Floats, columns: Ints, scope: Scope, incomplete: Bools) -> None:
         """The coded columns. A row that is incomplete anyway may have any level."""

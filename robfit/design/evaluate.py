@@ -57,13 +57,6 @@ class Memory:
     states: dict[Node, dict] = field(default_factory=dict)  # knots, levels, centres
     functions: dict[str, Callable] = field(default_factory=dict)  # the caller's
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Pickle lambdas and the functions of a script by value, for another process."""
-        from joblib import wrap_non_picklable_objects as wrap
-
-        functions = {name: wrap(each, keep_wrapper=False) for name, each in self.functions.items()}
-        return vars(self) | {"functions": functions}
-
 
 class Scope:
     """The names in reach of a formula. `context`, the caller's variables, is None for new data."""

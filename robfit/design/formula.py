@@ -1,6 +1,6 @@
 """A formula and a frame to a Design."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from itertools import chain
 from typing import Any
 
@@ -39,10 +39,12 @@ def from_formula(
     weights: Any = None,
     na_action: str = "drop",
     context: Mapping[str, Any],
+    withheld: Collection[str] = (),
 ) -> Design:
     """Build the design that R's model.frame() and model.matrix() would.
 
     `context` holds the caller's variables; those that the formula uses are kept for new data.
+    `withheld` are columns that a stored fit's frame lacks, and that the formula may still remove.
 
     Examples
     --------
@@ -57,7 +59,7 @@ def from_formula(
     rows = RowFilter(table.index, prior, name, na_action)
     scope = Scope(table, Memory(table.index), context, rows.live)
     outside_dot = [*left.names(), *([weights] if isinstance(weights, str) else [])]
-    return _Builder(formula.strip(), left, scope, rows).build(right, outside_dot)
+    return _Builder(formula.strip(), left, scope, rows).build(right, outside_dot, withheld)
 
 
 class _Builder:
@@ -68,11 +70,11 @@ class _Builder:
         self.table = scope.table
         self.notes: list[str] = []
 
-    def build(self, right: Node, outside_dot: list[str]) -> Design:
+    def build(self, right: Node, outside_dot: list[str], withheld: Collection[str]) -> Design:
         self.notes += check_shift(self.table)
         y = self._response()
         self._find_terms(right, outside_dot)
-        self.notes += check_names(self.scope, self.model, self.used)
+        self.notes += check_names(self.scope, self.model, self.used, withheld)
         self.notes += check_columns(self.scope, self.model, self.variables, self.formula)
         values, offsets, pieces = self._screen()
         keep, fields = self.rows.finish()
@@ -116,7 +118,10 @@ class _Builder:
         terms = model.terms
         sole = np.array([term[0] if len(term) == 1 else width for term in terms], dtype=np.intp)
         self.plain: Bools = np.append(table.numeric, False)[np.minimum(sole, width)]
-        self.sources, self.source_of = sole[self.plain], np.where(self.plain, sole, -1)
+        self.sources, self.source_of = (
+            sole[self.plain],
+            np.where(self.plain, self.plain.cumsum() - 1, -1),
+        )
         self.coded: list[int] = np.flatnonzero(~self.plain).tolist()
         nodes = {number: node for node, number in model.written.items()}
         self.variables = {
@@ -173,12 +178,13 @@ class _Builder:
             for key in levels
             if len(levels[key]) == 1
         ]
-        names, term_names = self._names(codings, term_of)
+        plain = self.table.names[self.sources].rename(None)
+        names, term_names = self._names(plain, codings, term_of)
         return FormulaEncoder(
             names=names,
             term_names=term_names,
             term_of=term_of,
-            data_names=self.table.names,
+            data_names=plain,
             source_of=self.source_of,
             codings=codings,
             variables=self.variables,
@@ -189,9 +195,10 @@ class _Builder:
             memory=self.scope.memory,
         )
 
-    def _names(self, codings: dict[int, tuple[Coding, ...]], term_of: Ints) -> list[pd.Index]:
+    def _names(
+        self, plain: pd.Index, codings: dict[int, tuple[Coding, ...]], term_of: Ints
+    ) -> list[pd.Index]:
         """The names of the columns and of the terms."""
-        plain = self.table.names[self.sources].rename(None)
         if not codings and "(Intercept)" not in self.table.names:
             return [plain, plain]
         texts = {number: node.text() for number, node in self.variables.items()}

@@ -18,6 +18,8 @@ from robfit.design.table import Table, is_frame, one_a_row, require_aligned
 from robfit.design.values import Value, is_label, numbers, take
 from robfit.errors import InputError, require
 
+_COPY_ROWS = 512
+
 
 def from_matrix(
     X: Any,
@@ -28,7 +30,7 @@ def from_matrix(
     intercept: bool = True,
     na_action: str = "drop",
 ) -> Design:
-    """Build a design from a matrix of numbers. A complete float64 array is not copied.
+    """Build a design from a matrix of numbers, which is copied.
 
     Examples
     --------
@@ -37,7 +39,7 @@ def from_matrix(
     ['x1', 'x2']
     """
     require(isinstance(intercept, bool | np.bool_), "intercept", intercept, "True or False")
-    x, given_names = _matrix(X, "X")
+    x, given_names = as_matrix(X, "X")
     names = _default_names(x.shape[1]).view() if given_names is None else given_names
     if "(Intercept)" in names and intercept:
         raise InputError("X has a column '(Intercept)': remove it, or set intercept=False.")
@@ -60,7 +62,7 @@ def from_matrix(
     keep, fields = rows.finish()
     levels = response_levels(response := take(response, keep), name)
     return Design(
-        x=x if len(fields["index"]) == len(x) else x[fields["positions"]],
+        x=_by_columns(x, fields["positions"]),
         y=response_numbers(response, levels, name),
         offset=shift[keep],
         intercept=bool(intercept),
@@ -102,11 +104,14 @@ class MatrixEncoder:
         coded = self._response(y, table, len(x)) if response else None
         return NewRows(x, np.zeros(len(x)), index, coded)
 
+    def without_rows(self) -> "MatrixEncoder":
+        return self
+
     def _is_row(self, data: Any) -> bool:
         return isinstance(data, pd.Series) and self.named and len(self.names) > 1
 
     def _by_position(self, data: Any, columns: Ints) -> Floats:
-        x, width = _matrix(data, "newdata")[0], len(self.names)
+        x, width = as_matrix(data, "newdata")[0], len(self.names)
         if x.shape == (width, 1) and np.ndim(data) == 1:
             x = x.T
         if x.shape[1] != width:
@@ -124,12 +129,23 @@ class MatrixEncoder:
         return response_numbers(one_a_row(y, rows, self.response), self.y_levels, self.response)
 
 
+def _by_columns(x: Floats, rows: Ints) -> Floats:
+    """A copy of the rows in Fortran's order, made in blocks that fit in the cache."""
+    if x.flags.f_contiguous and len(rows) == len(x):
+        return x.copy(order="F")
+    copy = np.empty((len(rows), x.shape[1]), order="F")
+    for first in range(0, len(rows), _COPY_ROWS):
+        block = slice(first, first + _COPY_ROWS)
+        copy[block] = x[block] if len(rows) == len(x) else x[rows[block]]
+    return copy
+
+
 @lru_cache(maxsize=8)
 def _default_names(count: int) -> pd.Index:
     return pd.Index([f"x{column + 1}" for column in range(count)])
 
 
-def _matrix(given: Any, argument: str) -> tuple[Floats, pd.Index | None]:
+def as_matrix(given: Any, argument: str) -> tuple[Floats, pd.Index | None]:
     """(rows, columns) as float64, and the names if there are any."""
     if isinstance(given, pd.Series):
         given = given.to_frame()

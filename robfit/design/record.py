@@ -1,7 +1,7 @@
 """What the rest of robfit knows of the user's data."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import pandas as pd
@@ -20,10 +20,14 @@ class NewRows:
 
 
 class Encoder(Protocol):
-    """Turns new data into columns of the training design. It pickles."""
+    """Turns new data into columns of the training design."""
 
     def encode(self, data: Any, columns: Ints, response: bool = False) -> NewRows:
         """Build only the given columns, from only the variables that they need."""
+        ...
+
+    def without_rows(self) -> "Encoder":
+        """Without what it remembers of single training rows."""
         ...
 
 
@@ -31,7 +35,7 @@ class Encoder(Protocol):
 class Design:
     """The complete rows of positive weight, as finite float64 numbers."""
 
-    x: Floats  # (n, p) without the intercept, in either memory order; never written to
+    x: Floats  # (n, p) without the intercept, in Fortran's order; never written to
     y: Floats  # (n,), or (n, 2) for cbind(); labels are coded 0, 1, ... in the order of y_levels
     weights: Floats  # prior weights, all positive
     offset: Floats
@@ -49,3 +53,10 @@ class Design:
     n_incomplete: int  # rows dropped for missing values
     notes: tuple[str, ...]  # remarks for the summary
     encoder: Encoder
+
+    def without_rows(self) -> "Design":
+        """Enough to name coefficients and to encode new data."""
+        rows = {name: getattr(self, name)[:0] for name in ("x", "y", "weights", "offset", "index")}
+        return replace(
+            self, positions=self.positions[:0], encoder=self.encoder.without_rows(), **rows
+        )

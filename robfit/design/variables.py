@@ -1,5 +1,6 @@
 """The variables of a formula on the training data: evaluated, checked and screened for gaps."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -38,13 +39,13 @@ def check_columns(
     return notes
 
 
-def check_names(scope: Scope, model: Terms, used: set[int]) -> list[str]:
+def check_names(scope: Scope, model: Terms, used: set[int], withheld: Collection[str]) -> list[str]:
     """Refuse unknown names in the removed terms, and nameless columns under `.`. Gives notes."""
     for node, number in model.written.items():
         if number not in used and number >= len(scope.table.names):
             look_up = scope.variable if node.kind == "name" else scope.evaluate
             for name in node.names():
-                if scope.table.position(name) is None:
+                if scope.table.position(name) is None and name not in withheld:
                     look_up(Node("name", name))
     names, implied = scope.table.names.tolist(), used - set(model.written.values())
     refuse_unnamed([names[position] for position in sorted(implied)])

@@ -7,27 +7,11 @@ from typing import Self
 import numpy as np
 
 from robfit.arrays import Floats, Ints
-from robfit.selection.estimate import Estimate
+from robfit.estimate.record import Estimate
 
 _BLOCK_ROWS = 500
 _FARTHEST = 1e140  # in spreads: products of two cells stay finite
 _SINGULAR = 1e-14  # an eigenvalue this far below the largest is rounding error
-
-
-def selected_columns(estimate: Estimate) -> Ints:
-    """The intercept and the model's columns, even one whose coefficient happens to be 0."""
-    data = estimate.data
-    slopes = data.whole_groups(estimate.coef.support)
-    if estimate.options.l1_bound is None:
-        slopes = np.union1d(slopes, data.columns_of(data.factors == 0))
-    slopes = np.setdiff1d(slopes, estimate.aliased, assume_unique=True)
-    return np.append(np.zeros(int(data.intercept), dtype=int), slopes)
-
-
-def is_shrunk(estimate: Estimate) -> bool:
-    """Does a penalty or a bound act on the coefficients that the fit reports?"""
-    options = estimate.options
-    return options.l1_bound is not None or bool(estimate.coef.lam and not options.relax)
 
 
 @dataclass(frozen=True)
@@ -88,7 +72,7 @@ def inverted(matrix: Floats) -> tuple[Floats, Floats]:
     size = np.sqrt(np.abs(np.diag(matrix)))
     size[size == 0] = 1
     values, vectors = np.linalg.eigh(np.nan_to_num(matrix / size / size[:, None]))
-    held = np.abs(values) > _SINGULAR * np.abs(values).max(initial=0)
+    regular = np.abs(values) > _SINGULAR * np.abs(values).max(initial=0)
     vectors = vectors / size[:, None]
-    loose = vectors[:, ~held] / np.linalg.norm(vectors[:, ~held], axis=0)
-    return (vectors[:, held] / values[held]) @ vectors[:, held].T, loose.T
+    loose = vectors[:, ~regular] / np.linalg.norm(vectors[:, ~regular], axis=0)
+    return (vectors[:, regular] / values[regular]) @ vectors[:, regular].T, loose.T

@@ -9,12 +9,12 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, eigsh, splu
 
 from robfit.arrays import Floats
-from robfit.inference.basis import Basis, gram, inverted, selected_columns
+from robfit.estimate.record import Estimate
+from robfit.inference.basis import Basis, gram, inverted
+from robfit.matrix.solution import Solution
+from robfit.model.refit import SEPARATION_SD
 from robfit.objective.penalties import Lasso
-from robfit.selection.estimate import Estimate
-from robfit.selection.refit import SEPARATION_SD
 from robfit.solvers.shrinkage import Shrinkage
-from robfit.solvers.solution import Solution
 
 _MOST_DENSE = 500  # with more columns than this and than rows, M + P2 is never formed
 
@@ -27,7 +27,7 @@ class Expansion:
 
     def __init__(self, estimate: Estimate, coef: Solution, penalized: bool) -> None:
         self._estimate, data, total = estimate, estimate.data, estimate.datafit.total
-        self.basis = Basis.of(estimate, selected_columns(estimate))
+        self.basis = Basis.of(estimate, estimate.selected)
         self.z = self.basis.rows(data.x)
         eta = estimate.eta if coef is estimate.coef else coef.predict(data.x) + data.sample.offset
         self.score, self.curvature = estimate.datafit.derivatives(eta)
@@ -45,7 +45,7 @@ class Expansion:
     @classmethod
     def of(cls, estimate: Estimate) -> "Expansion":
         """Around the coefficients that the fit reports."""
-        return cls(estimate, estimate.coef, not estimate.options.relax)
+        return cls(estimate, estimate.coef, not estimate.settings.relax)
 
     def _derivatives(self, shrinkage: Shrinkage, coef: Solution) -> tuple[Floats, sparse.csr_array]:
         columns, numbers = self._estimate.columns, self.basis.numbers
@@ -55,13 +55,16 @@ class Expansion:
         change = sparse.csr_array((1 / self.basis.spread[ours], (ours, theirs)), shape)
         return change @ gradient, change @ hessian @ change.T
 
-    def _add_weak_ridge(self, pull: Floats) -> None:
+    def _add_weak_ridge(self, neg_gradient: Floats) -> None:
         weights, slopes = self._estimate.weights, self.z * (self.basis.numbers > 0)
         ridge = 1 / (SEPARATION_SD**2 * self._estimate.datafit.total)
-        self._p1, self._p2 = pull, sparse.csr_array(ridge * gram(slopes, weights / weights.sum()))
+        self._p1, self._p2 = (
+            neg_gradient,
+            sparse.csr_array(ridge * gram(slopes, weights / weights.sum())),
+        )
 
-    def _add_bound(self, coef: Solution, pull: Floats) -> None:
-        """If the side constraint binds, its multiplier is what balances the remaining pull."""
+    def _add_bound(self, coef: Solution, neg_gradient: Floats) -> None:
+        """If the side constraint binds, its multiplier balances the remaining gradient."""
         bound, columns = self._estimate.shrinkage.bound, self._estimate.columns
         if bound is None:
             return
@@ -71,7 +74,7 @@ class Expansion:
         rates = bound.rates(columns)
         norms = Shrinkage.of(Lasso(), rates, np.ones(len(rates)), np.zeros(len(rates)))
         push, bend = self._derivatives(norms, replace(coef, lam=1.0))
-        multiplier = pull @ push / (push @ push)
+        multiplier = neg_gradient @ push / (push @ push)
         self._p1, self._p2 = self._p1 + multiplier * push, self._p2 + multiplier * bend
         self._wall = np.sign(values) / self.basis.spread, push
 
@@ -143,10 +146,10 @@ class Expansion:
 def diagnostics(estimate: Estimate) -> dict[str, float]:
     reported = Expansion.of(estimate)
     influence = reported.basis.to_data(reported.at_data())
-    relaxed = estimate.options.relax
+    relaxed = estimate.settings.relax
     penalized = Expansion(estimate, estimate.penalized, True) if relaxed else reported
     return {
-        "kkt_residual": estimate.breach,
+        "kkt_residual": estimate.violation,
         "smallest_eigenvalue": penalized.smallest_eigenvalue(),
         "gross_error_sensitivity": float(np.hypot.reduce(influence, axis=1).max()),
     }

@@ -11,8 +11,8 @@ from typing import Self
 import numpy as np
 
 from robfit.arrays import Bools, Floats, Ints
+from robfit.matrix.columns import Columns, standardize
 from robfit.solvers import descent
-from robfit.solvers.columns import Columns, standardize
 from robfit.solvers.shrinkage import LASSO_PIECES
 
 NEWCOMERS = 16  # predictors that may join a lasso in one round
@@ -38,14 +38,18 @@ class Nodewise:
 
     def targets(self, numbers: Ints) -> Floats:
         """Standardized columns. The intercept's is 1, also where the others are not centred."""
-        return np.where(numbers[:, None] > 0, self.columns.z[numbers], 1.0)
+        return np.where(numbers[:, None] > 0, self.columns.matrix.block(numbers), 1.0)
 
     def residuals(self, numbers: Ints, free: Bools, rows: Bools) -> Floats:
         """What the other columns leave of each target; 0 if they span it.
 
         Each lasso uses its own `rows`, and does not penalize its `free` columns.
         """
-        z, weights, targets = self.columns.z, self.weights * rows, self.targets(numbers)
+        z, weights, targets = (
+            self.columns.matrix.block(),
+            self.weights * rows,
+            self.targets(numbers),
+        )
         usable = (self.columns.lengths > 0) & (np.arange(len(z)) != numbers[:, None])
         free = free & usable
         candidates = np.maximum(np.count_nonzero(usable & ~free, axis=1), 1)
@@ -54,16 +58,16 @@ class Nodewise:
         spread, used = np.ones(len(numbers)), np.full(len(numbers), np.inf)
         at = np.arange(len(numbers))  # the lassos that are not yet solved
         for _ in range(_MOST_ROUNDS):
-            pulls = np.abs((weights[at] * residuals[at]) @ z.T) * usable[at]
-            held = free[at] | (coef[at] != 0)
-            np.putmask(pulls, held, 0.0)
-            breached = pulls.max(axis=1) > (level[at] + 10 * _TOLERANCE) * used[at]
-            going = breached | (np.abs(spread[at] / used[at] - 1) > _SETTLED)
+            gradients = np.abs((weights[at] * residuals[at]) @ z.T) * usable[at]
+            active = free[at] | (coef[at] != 0)
+            np.putmask(gradients, active, 0.0)
+            violated = gradients.max(axis=1) > (level[at] + 10 * _TOLERANCE) * used[at]
+            going = violated | (np.abs(spread[at] / used[at] - 1) > _SETTLED)
             going &= spread[at] > _SPANNED
             if not len(at := at[going]):
                 break
             used[at], lams = spread[at], level[at] * spread[at]
-            chosen, sizes = _working_sets(pulls[going], held[going], lams)
+            chosen, sizes = _working_sets(gradients[going], active[going], lams)
             cells, values = (at[:, None], chosen), z[chosen]
             slopes = ~free[cells] * level[at, None]
             step = _steps(values, weights[at], residuals[at], coef[cells], slopes, sizes, used[at])
@@ -73,13 +77,13 @@ class Nodewise:
         return residuals * rows * (spread > _SPANNED)[:, None]
 
 
-def _working_sets(pulls: Floats, held: Bools, lams: Floats) -> tuple[Ints, Ints]:
-    """The held columns, then those that pull hardest; and how many of each row are meant."""
-    counts = np.count_nonzero(held, axis=1)
-    width = min(counts.max() + NEWCOMERS, held.shape[1])
-    np.putmask(pulls, held, np.inf)
-    chosen = np.argpartition(pulls, -width, axis=1)[:, -width:]
-    strongest = np.take_along_axis(pulls, chosen, axis=1)
+def _working_sets(gradients: Floats, active: Bools, lams: Floats) -> tuple[Ints, Ints]:
+    """The active columns, then those with the largest gradients; and how many of each row count."""
+    counts = np.count_nonzero(active, axis=1)
+    width = min(counts.max() + NEWCOMERS, active.shape[1])
+    np.putmask(gradients, active, np.inf)
+    chosen = np.argpartition(gradients, -width, axis=1)[:, -width:]
+    strongest = np.take_along_axis(gradients, chosen, axis=1)
     sizes = np.minimum(np.count_nonzero(strongest > lams[:, None], axis=1), counts + NEWCOMERS)
     order = np.lexsort((chosen, -strongest))[:, : sizes.max()]
     return np.take_along_axis(chosen, order, axis=1), sizes
@@ -99,10 +103,13 @@ def _steps(
     A column's lambda is its slope times the spread.
     """
     weighted = values * weights[:, None]
-    grams, pulls = weighted @ values.transpose(0, 2, 1), (weighted @ residuals[..., None])[..., 0]
+    grams, gradients = (
+        weighted @ values.transpose(0, 2, 1),
+        (weighted @ residuals[..., None])[..., 0],
+    )
     scales = np.stack([slopes, np.ones(slopes.shape), np.zeros(slopes.shape)], axis=-1)
     starts, new = np.arange(coef.shape[1] + 1), coef.copy()
     for i, (k, unit) in enumerate(zip(sizes.tolist(), spread.tolist(), strict=True)):
         tables = (starts[: k + 1], LASSO_PIECES, scales[i, :k], unit)
-        descent.minimize(grams[i], pulls[i, :k], new[i, :k], *tables, _TOLERANCE * unit)
+        descent.minimize(grams[i], gradients[i, :k], new[i, :k], *tables, _TOLERANCE * unit)
     return new - coef

@@ -10,28 +10,28 @@ from typing import Self
 import numpy as np
 
 from robfit.arrays import Bools, Floats, Ints
+from robfit.matrix.columns import standardize
+from robfit.model.data import Data
 from robfit.objective.datafit import DataFit
 from robfit.objective.losses import Tukey
-from robfit.selection.data import Data
-from robfit.selection.start.cells import CLIP, Cells
-from robfit.solvers.columns import standardize
+from robfit.start.cells import CLIP, Cells
 
 _LEAST_CURVATURE = 0.4  # as a share of the expected one: a redescending psi can cancel it out
 _PRIOR_ROWS = 4.0  # the model's variance counts as this many rows beside the sandwich's
 _MOST_LEVERAGE = 0.8
-_MOST_WILD = 0.25  # a column with a larger share of far cells has two modes, not errors
+_MOST_OUTLYING = 0.25  # a column with a larger share of far cells has two modes, not errors
 
 
-def tamed(x: Floats, intercept: bool, exact: Bools) -> tuple[Floats, Bools]:
-    """x with its wild cells pulled in, and where they are; the `exact` columns have none.
+def bounded(x: Floats, intercept: bool, exact: Bools) -> tuple[Floats, Bools]:
+    """x with its outlying cells pulled in, and where they are; the `exact` columns have none.
 
     A wrong cell in a fitted column shows in its row's residual. In any other it goes unseen.
     """
     cells = Cells.of(x, intercept, clip=True)
     centre, reach = cells.centre[1:-1], CLIP * cells.spread[1:-1]
-    wild = np.abs(x - centre) > reach
-    wild[:, exact | (wild.mean(axis=0) > _MOST_WILD)] = False
-    return np.where(wild, np.clip(x, centre - reach, centre + reach), x), wild
+    outlying = np.abs(x - centre) > reach
+    outlying[:, exact | (outlying.mean(axis=0) > _MOST_OUTLYING)] = False
+    return np.where(outlying, np.clip(x, centre - reach, centre + reach), x), outlying
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class OneStep:
         weights = expected * kept
         starts = np.unique([0, len(fitted)])
         columns = standardize(data.x[:, fitted - 1], weights, data.intercept, starts)
-        basis = columns.z
+        basis = columns.matrix.block()
         to_data = np.diag(1 / columns.spread)
         for _, back in columns.rotations.values():
             to_data[1:, 1:] = back / columns.spread[1:, None]

@@ -1,41 +1,25 @@
 """Which rows are outliers, and of what kind."""
 
-from functools import cached_property, singledispatch
+from functools import cached_property
 
 import numpy as np
 
 from robfit.arrays import Bools, Floats, Ints
-from robfit.inference.basis import is_shrunk, selected_columns
+from robfit.estimate.record import Estimate
 from robfit.inference.influence import Expansion
-from robfit.objective.losses import Loss
-from robfit.objective.quantile import Quantile
 from robfit.objective.scales import OUTLIER_CUTOFF, reweighted_scale
 from robfit.objective.scatter import Distance
-from robfit.selection.estimate import Estimate
 
 KINDS = ("regular", "vertical", "good leverage", "bad leverage")
-
-
-@singledispatch
-def error_centre(loss: Loss, estimate: Estimate) -> float:
-    """Where a linear model's Pearson residuals are centred."""
-    return 0.0
-
-
-@error_centre.register
-def _quantile_centre(loss: Quantile, estimate: Estimate) -> float:
-    """A quantile other than the median leaves most residuals on one side."""
-    residuals = estimate.datafit.family.pearson_residuals(estimate.data.sample, estimate.eta)
-    return float(np.median(residuals))
 
 
 class Outliers:
     def __init__(self, estimate: Estimate) -> None:
         self._estimate, sample = estimate, estimate.data.sample
-        centre = error_centre(estimate.options.loss, estimate) / np.sqrt(sample.weights)
+        centre = estimate.datafit.error_centre(estimate.eta) / np.sqrt(sample.weights)
         normal_scores = estimate.datafit.family.normal_scores
         self.scores = normal_scores(sample, estimate.eta + centre)
-        if is_shrunk(estimate) and estimate.options.scale is None:
+        if estimate.shrunk and estimate.settings.scale is None:
             # The bias of shrinking widens every row's error, which makes none of them an outlier.
             held_out = normal_scores(sample, Expansion.of(estimate).held_out_eta() + centre)
             self.scores = self.scores / max(1.0, float(reweighted_scale(held_out)))
@@ -43,8 +27,7 @@ class Outliers:
 
     @cached_property
     def distance(self) -> Distance:
-        columns = selected_columns(self._estimate)
-        return Distance.of(self._estimate.data.x, columns[columns > 0] - 1, ~self.flagged)
+        return Distance.of(self._estimate.data.x, self._estimate.slopes, ~self.flagged)
 
     def placed(self, rows: Ints) -> tuple[Floats, Ints]:
         """These rows' robust distances on the selected columns, and their places in KINDS."""

@@ -1,18 +1,20 @@
 """Intervals for the mean and for the response of new rows."""
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 from scipy.special import stdtrit
 
 from robfit.arrays import Floats, Ints
-from robfit.inference.basis import is_shrunk
+from robfit.estimate.record import Estimate
+from robfit.inference.basis import Basis
 from robfit.inference.covariance import Wald
 from robfit.inference.influence import Expansion
-from robfit.inference.outliers import error_centre
 from robfit.inference.significance import critical_value
 from robfit.objective.families import Family
 from robfit.objective.glm import GLMFamily
 from robfit.objective.losses import Classical
-from robfit.selection.estimate import Estimate
 
 Bounds = tuple[Floats, Floats]
 _GROSS = 4.5  # in scales
@@ -25,18 +27,48 @@ def confidence_bounds(wald: Wald, x: Floats, columns: Ints, offset: Floats, leve
     return eta - reach, eta + reach
 
 
-def prediction_bounds(
-    estimate: Estimate, x: Floats, columns: Ints, eta: Floats, weights: Floats, level: float
-) -> Bounds:
-    """The family's quantiles around `eta`, moved out for the error in it."""
-    held = is_shrunk(estimate) or estimate.separated
-    family, variance, fitted = (_shrunk if held else _unshrunk)(estimate, x, columns)
-    if isinstance(family, GLMFamily):
-        return _quantile_bounds(family, eta, variance, weights, level)
-    centre = eta + error_centre(estimate.options.loss, estimate) / np.sqrt(weights)
-    spread = np.sqrt(family.scale**2 / weights + variance)
-    reach = -stdtrit(len(estimate.eta) - fitted, (1 - level) / 2) * spread
-    return centre - reach, centre + reach
+@dataclass(frozen=True)
+class Forecast:
+    """The law of a new row's response around its predicted eta."""
+
+    family: Family  # of the errors
+    centre: float  # of the errors, at unit weight
+    freedom: int
+    wald: Wald | None  # for the variance of eta, if the fit is not shrunk
+    basis: Basis  # else that is |z root|^2 - usual, for the row z in this basis
+    root: Floats
+    usual: float
+
+    @classmethod
+    def of(cls, estimate: Estimate) -> Self:
+        """A shrunk fit's held-out residuals hold noise, bias and a usual row's variance."""
+        centre, n = estimate.datafit.error_centre(estimate.eta), estimate.nobs
+        if not (estimate.shrunk or estimate.separated):
+            wald, fitted = Wald.of(estimate), len(estimate.selected)
+            family = _error_family(estimate, estimate.eta, fitted)
+            return cls(family, centre, n - fitted, wald, wald.basis, np.empty((0, 0)), 0.0)
+        expansion, family, usual = Expansion.of(estimate), estimate.family, 0.0
+        root = np.transpose(np.linalg.qr(expansion.at_data() / n, mode="r"))
+        if family.linear:
+            family = _error_family(estimate, expansion.held_out_eta(), 0)
+            usual = float(np.median(np.square(expansion.z @ root).sum(axis=1)))
+        return cls(family, centre, n - 1, None, expansion.basis, root, usual)
+
+    def bounds(
+        self, x: Floats, columns: Ints, eta: Floats, weights: Floats, level: float
+    ) -> Bounds:
+        """The family's quantiles around `eta`, moved out for the error in it."""
+        z = self.basis.rows(x, columns)
+        if self.wald is None:
+            variance = np.maximum(np.square(z @ self.root).sum(axis=1) - self.usual, 0)
+        else:
+            variance = self.wald.require().variances(z)
+        if isinstance(self.family, GLMFamily):
+            return _quantile_bounds(self.family, eta, variance, weights, level)
+        centre = eta + self.centre / np.sqrt(weights)
+        spread = np.sqrt(self.family.scale**2 / weights + variance)
+        reach = -stdtrit(self.freedom, (1 - level) / 2) * spread
+        return centre - reach, centre + reach
 
 
 def _quantile_bounds(
@@ -55,34 +87,15 @@ def _quantile_bounds(
     return bounds[0], bounds[1]
 
 
-def _unshrunk(estimate: Estimate, x: Floats, columns: Ints) -> tuple[Family, Floats, int]:
-    """The errors' distribution, the variance of eta, and the degrees of freedom used up."""
-    wald = Wald(estimate).require()
-    fitted = len(wald.numbers)
-    family = _error_family(estimate, estimate.eta, fitted)
-    return family, wald.variances(wald.basis.rows(x, columns)), fitted
-
-
-def _shrunk(estimate: Estimate, x: Floats, columns: Ints) -> tuple[Family, Floats, int]:
-    """Leave-one-out residuals hold the noise, the bias of shrinking, and a usual row's variance."""
-    expansion = Expansion.of(estimate)
-    root = np.transpose(np.linalg.qr(expansion.at_data() / len(estimate.eta), mode="r"))
-    variance = np.square(expansion.basis.rows(x, columns) @ root).sum(axis=1)
-    if not estimate.datafit.family.linear:
-        return estimate.datafit.family, variance, 0
-    usual = np.median(np.square(expansion.z @ root).sum(axis=1))
-    return _error_family(estimate, expansion.held_out_eta(), 0), np.maximum(variance - usual, 0), 1
-
-
 def _error_family(estimate: Estimate, eta: Floats, fitted: int) -> Family:
     """With the SD of all but gross errors.
 
     The loss's own scale may be inflated by outliers, or too small for errors with long tails.
     """
-    family, sample, options = estimate.datafit.family, estimate.data.sample, estimate.options
-    if not family.linear or options.scale is not None:
+    family, sample, settings = estimate.datafit.family, estimate.data.sample, estimate.settings
+    if not family.linear or settings.scale is not None:
         return family
-    eta = eta + error_centre(options.loss, estimate) / np.sqrt(sample.weights)
-    scores = family.estimated(options.loss, sample, eta, fitted).normal_scores(sample, eta)
-    rows = (np.abs(scores) <= _GROSS) | (not options.loss.robust)
+    eta = eta + estimate.datafit.error_centre(estimate.eta) / np.sqrt(sample.weights)
+    scores = family.estimated(settings.loss, sample, eta, fitted).normal_scores(sample, eta)
+    rows = (np.abs(scores) <= _GROSS) | (not settings.loss.robust)
     return family.estimated(Classical(), sample.take(rows), eta[rows], fitted)

@@ -2,45 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
-from robfit.arrays import Bools, Floats, Ints
+from robfit.arrays import Floats
+from robfit.objective.families import Family
 from robfit.objective.losses import Loss, SmoothLoss
+from robfit.objective.sample import Sample
 from robfit.objective.scales import OUTLIER_CUTOFF, reweighted_scale
 
-if TYPE_CHECKING:
-    from robfit.objective.families import Family
-
 _FARTHEST = 1e120  # in scales: the square of a standardized residual stays finite
-
-
-@dataclass(frozen=True)
-class Sample:
-    """Everything about the rows but their predictors.
-
-    A row with standardized residual u adds (leverage / stretch) rho(stretch u) to the loss.
-    """
-
-    y: Floats  # on the scale of the mean: a proportion for the binomial
-    weights: Floats  # prior weights; the number of trials for the binomial
-    offset: Floats
-    leverage: Floats
-    stretch: Floats
-
-    @classmethod
-    def plain(cls, y: Floats, weights: Floats, offset: Floats) -> Self:
-        """A sample without leverage weights."""
-        ones = np.ones(len(y))
-        return cls(y, weights, offset, ones, ones)
-
-    def __len__(self) -> int:
-        return len(self.y)
-
-    def take(self, rows: Ints | Bools) -> Self:
-        return type(self)(*(values[rows] for values in vars(self).values()))
 
 
 class DataFit(ABC):
@@ -48,7 +20,7 @@ class DataFit(ABC):
 
     costly_losses: ClassVar[bool] = False  # do they take many times as long as their derivatives?
 
-    def __init__(self, family: "Family", loss: Loss, sample: Sample) -> None:
+    def __init__(self, family: Family, loss: Loss, sample: Sample) -> None:
         self.family, self.loss, self.sample = family, loss, sample
         self.total = float(sample.weights.sum())
 
@@ -67,6 +39,22 @@ class DataFit(ABC):
 
     def value(self, eta: Floats) -> float:
         return float(self.losses(eta).sum()) / self.total
+
+    def scored(self, start: Floats) -> "DataFit":
+        """The data fit that criteria compare models by, given the start's eta."""
+        return self
+
+    def error_centre(self, eta: Floats) -> float:
+        """Where a linear model's Pearson residuals are centred."""
+        return 0.0
+
+    def model_scores(self, eta: Floats, fitted: int) -> tuple[Floats, Floats]:
+        """a and b, where the summed score z'u has the variance z' (diag(a) - b b') z in the model.
+
+        A linear model's squares are sample means, which lose a degree of freedom a coefficient.
+        """
+        inflation = len(eta) / (len(eta) - fitted) if self.family.linear else 1
+        return self.expected(eta)[1] * inflation, np.zeros(len(eta))
 
     def validation_losses(self, etas: Floats) -> Iterator[Floats]:
         """For each row of `etas`, what its predictions of held-out rows cost.
@@ -107,7 +95,7 @@ class ResidualFit(DataFit):
 
     loss: SmoothLoss
 
-    def __init__(self, family: "Family", loss: SmoothLoss, sample: Sample) -> None:
+    def __init__(self, family: Family, loss: SmoothLoss, sample: Sample) -> None:
         super().__init__(family, loss, sample)
         root = np.sqrt(sample.weights)
         self._per_residual = sample.stretch * root / family.scale

@@ -3,20 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
-from functools import singledispatch
 from typing import ClassVar, Self
 
 import numpy as np
 
 from robfit.arrays import Floats, Ints
 from robfit.errors import InputError
-from robfit.objective.choice import Choice
-from robfit.objective.datafit import DataFit, ResidualFit, Sample
-from robfit.objective.losses import Loss, SmoothLoss
+from robfit.objective.losses import Loss, SmoothLoss, Tukey
+from robfit.objective.option import Extensible
+from robfit.objective.sample import Sample
 from robfit.objective.scales import reweighted_scale
 
 LARGEST_RESPONSE = 1e60
-_WIDEST_SCALE = 1e75  # criteria need its fourth power
 
 
 @dataclass(frozen=True)
@@ -31,11 +29,12 @@ class Response:
 
 
 @dataclass(frozen=True)
-class Family(Choice, ABC):
+class Family(Extensible, ABC):
     """The response's distribution and link. Its formulas broadcast over leading axes."""
 
     scale: float = field(default=1.0, kw_only=True, repr=False)  # the dispersion's square root
-    default_loss: ClassVar[str] = "tukey"
+    custom: ClassVar[dict[str, type]] = {}
+    default_loss: ClassVar[SmoothLoss] = Tukey()
     has_scale: ClassVar[bool] = False  # is `scale` a parameter?
     linear: ClassVar[bool] = False  # identity link and constant variance: eta is in y's units
     separable: ClassVar[bool] = False  # can a few terms fit every row exactly, at infinity?
@@ -65,18 +64,18 @@ class Family(Choice, ABC):
         """The classical deviance at unit prior weight and scale."""
 
     @abstractmethod
-    def datafit(self, loss: Loss, sample: Sample) -> DataFit:
-        """The loss part of the objective; an error if the loss does not suit the family."""
-
-    @abstractmethod
     def normal_scores(self, sample: Sample, eta: Floats) -> Floats:
         """The signed normal quantile of each y's tail probability: outliers go by this."""
+
+    def randomized(self, sample: Sample, eta: Floats, scores: Floats) -> Floats:
+        """The normal scores, made standard normal under the model even if y is discrete."""
+        return scores
 
     def estimated(self, loss: Loss, sample: Sample, eta: Floats, fitted: int) -> Self:
         """The family with its dispersion estimated around a fit of `fitted` coefficients."""
         return self
 
-    def loss_for(self, y: Floats) -> str:
+    def loss_for(self, y: Floats) -> Loss:
         """The default loss for this response."""
         return self.default_loss
 
@@ -97,13 +96,6 @@ class Family(Choice, ABC):
         return np.copysign(size, sample.y - self.mean(eta))
 
 
-@singledispatch
-def residual_fit(loss: Loss, family: Family, sample: Sample) -> DataFit:
-    """The linear model's data fit for this kind of loss; other kinds register their own."""
-    assert isinstance(loss, SmoothLoss)
-    return ResidualFit(family, loss, sample)
-
-
 @dataclass(frozen=True)
 class Gaussian(Family):
     """The linear model.
@@ -115,7 +107,6 @@ class Gaussian(Family):
     'Gaussian'
     """
 
-    names = ("gaussian",)
     has_scale = True
     linear = True
 
@@ -149,14 +140,6 @@ class Gaussian(Family):
 
     def deviance(self, y: Floats, eta: Floats) -> Floats:
         return np.square(y - eta)
-
-    def datafit(self, loss: Loss, sample: Sample) -> DataFit:
-        if not self.scale < _WIDEST_SCALE:
-            raise InputError(
-                f"The residuals are too large to square (the response reaches "
-                f"{np.abs(sample.y).max():.3g}). Rescale it, or use a robust loss."
-            )
-        return residual_fit(loss, self, sample)
 
     def pearson_residuals(self, sample: Sample, eta: Floats) -> Floats:
         return (sample.y - eta) * np.sqrt(sample.weights)

@@ -8,8 +8,8 @@ import numpy as np
 
 from robfit.arrays import Bools, Floats, Ints
 from robfit.errors import InputError, require_number
-from robfit.objective.choice import Choice
-from robfit.objective.datafit import Sample
+from robfit.objective.option import Option
+from robfit.objective.sample import Sample
 from robfit.objective.scatter import Distance, upper_fence
 
 FALL = 6  # a weight from the data is (cutoff / distance)^FALL: 1/64 at twice the cutoff
@@ -17,10 +17,11 @@ _LEAST_STRETCH = 1e-4
 _TRUSTED = 0.1  # of the median row's weight in the start
 
 
-class Leverage(Choice, ABC):
+class Leverage(Option, ABC):
     """A row with standardized residual u adds (w / v) rho(v u) to the loss; a kind defines v."""
 
     title: ClassVar[str]
+    _fields = ("b", "B")  # that are stored
 
     def __init__(self, b: float | None = None, B: Any = None) -> None:
         if b is not None:
@@ -40,15 +41,15 @@ class Leverage(Choice, ABC):
         limits = self._limits(x, selected, robustness > _TRUSTED * np.median(robustness))
         return Weigher(self, limits).applied(sample, x)
 
-    def _limits(self, x: Floats, selected: Ints, trusted: Bools) -> tuple["_Limit", ...]:
+    def _limits(self, x: Floats, selected: Ints, trusted: Bools) -> tuple["Limit", ...]:
         if self.B is not None:
-            norm = _Norm(self.B)
-            return (_Limit(norm, self.b or upper_fence(norm(x)) or np.inf, 1),)
+            norm = Norm(self.B)
+            return (Limit(norm, self.b or upper_fence(norm(x)) or np.inf, 1),)
         # A norm of many columns cannot see a row that is wrong in a few, and the start's scatter
         # cannot see the columns that enter later.
         overall, near = Distance.of(x, np.arange(x.shape[1])), Distance.of(x, selected, trusted)
-        own = _Limit(near, near.cutoff, FALL) if self.b is None else _Limit(near, self.b, 1)
-        return own, _Limit(overall, max(overall.cutoff, self.b or 0), FALL)
+        own = Limit(near, near.cutoff, FALL) if self.b is None else Limit(near, self.b, 1)
+        return own, Limit(overall, max(overall.cutoff, self.b or 0), FALL)
 
     @property
     def label(self) -> str:
@@ -74,7 +75,7 @@ def _checked(given: Any) -> Floats:
 
 
 @dataclass(frozen=True)
-class _Norm:
+class Norm:
     """||B x||, where a number or a vector stands for a diagonal matrix."""
 
     matrix: Floats
@@ -91,8 +92,8 @@ class _Norm:
 
 
 @dataclass(frozen=True)
-class _Limit:
-    norm: Distance | _Norm
+class Limit:
+    norm: Distance | Norm
     bound: float
     power: int
 
@@ -105,7 +106,7 @@ class Weigher:
     """Leverage weights with all that they take from the data fixed, so that new rows have one."""
 
     kind: Leverage
-    limits: tuple[_Limit, ...]
+    limits: tuple[Limit, ...]
 
     def applied(self, sample: Sample, x: Floats) -> "WeighedSample":
         weights = np.min([limit.weights(x) for limit in self.limits], axis=0)
@@ -151,7 +152,6 @@ class Mallows(Leverage):
     [10, 19, 29, 33]
     """
 
-    names = ("mallows",)
     title = "Mallows"
 
     def stretch(self, weights: Floats) -> Floats:
@@ -173,7 +173,6 @@ class HillRyan(Leverage):
     'Hill-Ryan (b = 3, B as given)'
     """
 
-    names = ("hill-ryan",)
     title = "Hill-Ryan"
 
     def stretch(self, weights: Floats) -> Floats:
@@ -195,7 +194,6 @@ class Schweppe(Leverage):
     'Schweppe (b from the data, B from the data)'
     """
 
-    names = ("schweppe",)
     title = "Schweppe"
 
     def stretch(self, weights: Floats) -> Floats:

@@ -9,12 +9,13 @@ from scipy.optimize import brentq
 
 from robfit.arrays import Floats
 from robfit.errors import InputError, require_number
-from robfit.objective.choice import Choice
+from robfit.objective.option import Extensible
 
 
-class Loss(Choice):
+class Loss(Extensible):
     """What is minimized over the rows."""
 
+    custom: ClassVar[dict[str, type]] = {}
     robust: ClassVar[bool] = True  # False: no row is ever set aside, not even by the start
     convex: ClassVar[bool] = False  # in the residual
     remark: ClassVar[str] = ""  # a sentence for the summary
@@ -44,6 +45,7 @@ class SmoothLoss(Loss, ABC):
     1.205
     """
 
+    _fields: ClassVar[tuple[str, ...]] = ("c",)  # that are stored
     title: ClassVar[str] = ""
     usual_c: ClassVar[float | None] = None  # the rounded 95% constant that R uses
     knots: ClassVar[tuple[float, ...]] = ()  # multiples of c at which psi changes its formula
@@ -126,7 +128,7 @@ class Classical(SmoothLoss):
     4.5
     """
 
-    names = ("classical", "ls")
+    _fields = ()
     robust = False
     convex = True
 
@@ -165,7 +167,6 @@ class Huber(SmoothLoss):
     Huber(c=0.9818023)
     """
 
-    names = ("huber",)
     convex = True
     usual_c = 1.345
     knots = (1.0,)
@@ -196,7 +197,6 @@ class Tukey(SmoothLoss):
     0.85
     """
 
-    names = ("tukey", "bisquare")
     title = "Tukey bisquare"
     usual_c = 4.685061
     knots = (1.0,)
@@ -234,8 +234,6 @@ class Welsch(SmoothLoss):
     Welsch(c=2.110457)
     """
 
-    names = ("welsch",)
-
     def _square(self, u: Floats) -> Floats:
         return np.square(np.minimum(np.abs(u) / self.c, 40))  # exp(-800) is 0
 
@@ -264,8 +262,6 @@ class Cauchy(SmoothLoss):
     >>> robfit.Cauchy()
     Cauchy(c=2.384947)
     """
-
-    names = ("cauchy",)
 
     def rho(self, u: Floats) -> Floats:
         return -(self.c**2) / 2 * np.log(self.weight(u))
@@ -296,7 +292,6 @@ class Hampel(SmoothLoss):
     Hampel(c=0.9014438)
     """
 
-    names = ("hampel",)
     knots = (1.5, 3.5, 8.0)
 
     def _parts(self, u: Floats) -> tuple[Floats, Floats, Floats]:

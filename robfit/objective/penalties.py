@@ -6,12 +6,12 @@ from typing import ClassVar
 import numpy as np
 
 from robfit.errors import require_number
-from robfit.objective.choice import Choice
+from robfit.objective.option import Option
 
 Piece = tuple[float, float, float]
 
 
-class Penalty(Choice):
+class Penalty(Option):
     """P(t) = S(t; alpha lam) + (1 - alpha) lam t^2 / 2, with S piecewise quadratic.
 
     A piece (end, slope, bend) says that S'(t; l) = slope l + bend t up to t = end l.
@@ -45,8 +45,6 @@ class Lasso(Penalty):
     'lasso'
     """
 
-    names = ("lasso",)
-
     @property
     def label(self) -> str:
         return "lasso"
@@ -68,7 +66,6 @@ class ElasticNet(Penalty):
     'elastic net (alpha = 0.2)'
     """
 
-    names = ("enet",)
     alpha: float = 0.5
 
     @property
@@ -87,7 +84,6 @@ class Ridge(Penalty):
     False
     """
 
-    names = ("ridge",)
     alpha = 0.0
 
     @property
@@ -106,7 +102,6 @@ class Adaptive(Lasso):
     'adaptive lasso'
     """
 
-    names = ("adaptive",)
     adaptive = True
 
     @property
@@ -125,7 +120,6 @@ class NoPenalty(Lasso):
     'none'
     """
 
-    names = ("none",)
     penalizes = False
 
     @property
@@ -169,7 +163,6 @@ class SCAD(_Folded):
     'SCAD (a = 3, alpha = 0.9)'
     """
 
-    names = ("scad",)
     least_a = 2.0
     a: float = 3.7
 
@@ -197,7 +190,6 @@ class MCP(_Folded):
     'MCP (a = 3)'
     """
 
-    names = ("mcp",)
     least_a = 1.0
     a: float = 3.0
 

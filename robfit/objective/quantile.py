@@ -8,12 +8,14 @@ import numpy as np
 
 from robfit.arrays import Bools, Floats
 from robfit.errors import require_number
-from robfit.objective.datafit import DataFit, Sample
+from robfit.objective.datafit import DataFit
 from robfit.objective.density import density_at_zero, normal_density
-from robfit.objective.families import Family, fits_exactly, residual_fit, rounding_scale
+from robfit.objective.families import Family, fits_exactly, rounding_scale
 from robfit.objective.losses import Loss
+from robfit.objective.sample import Sample
 from robfit.objective.scales import OUTLIER_CUTOFF, median_scale
 
+_CRITERION_REACH = 5.0  # in scales, on either side of the start
 _FEW = 0.25  # so small a share of rows off an exact fit are outliers, and have no density
 
 
@@ -38,7 +40,6 @@ class Quantile(Loss):
     [-36.0, 0.5, 1.0]
     """
 
-    names = ("lad",)
     convex = True
     remark = "Standard errors use an estimate of the errors' density at the quantile."
     tau: float = 0.5
@@ -90,6 +91,13 @@ class QuantileFit(DataFit):
     @property
     def knot_scale(self) -> float:
         return self.typical_scale
+
+    def scored(self, start: Floats) -> DataFit:
+        return ClippedFit(self, start)
+
+    def error_centre(self, eta: Floats) -> float:
+        """A quantile other than the median leaves most residuals on one side."""
+        return float(np.median(self._errors(eta)))
 
     def on_fit(self, eta: Floats) -> Bools:
         """The rows that the fit passes through."""
@@ -171,6 +179,20 @@ class QuantileFit(DataFit):
         return density, parts
 
 
-@residual_fit.register
-def _quantile_fit(loss: Quantile, family: Family, sample: Sample) -> DataFit:
-    return QuantileFit(family, loss, sample)
+class ClippedFit(QuantileFit):
+    """The check loss within a window around the start, times the scale.
+
+    Unclipped, one outlying response would pay for any number of terms that chase it. The factor gives
+    the loss the units of y squared, which the criteria expect.
+    """
+
+    def __init__(self, datafit: QuantileFit, start: Floats) -> None:
+        super().__init__(datafit.family, datafit.loss, datafit.sample)
+        self._window, self._unit = self.window(start, _CRITERION_REACH), datafit.typical_scale
+
+    def losses(self, eta: Floats) -> Floats:
+        return self._unit * self.costs * self.clipped_rho(eta, self._window)
+
+    def expected(self, eta: Floats) -> tuple[Floats, Floats]:
+        curvature, square = super().expected(eta)
+        return self._unit * curvature, self._unit**2 * square

@@ -3,9 +3,10 @@
 import numpy as np
 
 from robfit.design import Design
+from robfit.estimate.record import Estimate
 from robfit.inference.outliers import Outliers
 from robfit.report.wording import some
-from robfit.selection.estimate import Estimate, PathRecord
+from robfit.tuning.rules import Trace
 
 
 def concerns(design: Design, estimate: Estimate) -> list[str]:
@@ -13,8 +14,8 @@ def concerns(design: Design, estimate: Estimate) -> list[str]:
     return [message for message in (*found, estimate.concern) if message]
 
 
-def path_concerns(record: PathRecord) -> list[str]:
-    failed = [f"{each.lam:.4g}" for each in record.trace.solutions if not each.converged]
+def path_concerns(trace: Trace) -> list[str]:
+    failed = [f"{each.lam:.4g}" for each in trace.solutions if not each.converged]
     if not failed:
         return []
     return [f"The solver did not converge at lambda = {some(failed)}: see the path's `converged`."]
@@ -41,8 +42,8 @@ def _separated(design: Design, estimate: Estimate) -> str:
 
 def _tied(design: Design, estimate: Estimate) -> str:
     """A robust scale is that of the best-fitted half of the rows, which ties bring to 0 or near."""
-    options, y = estimate.options, estimate.data.sample.y
-    if not (options.loss.robust and options.family.has_scale) or options.scale is not None:
+    settings, y = estimate.settings, estimate.data.sample.y
+    if not (settings.loss.robust and settings.family.has_scale) or settings.scale is not None:
         return ""
     values, counts = np.unique(y, return_counts=True)
     share, mode = counts.max() / len(y), values[counts.argmax()]

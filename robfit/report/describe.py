@@ -1,37 +1,56 @@
 """From an estimate to its summary."""
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 import pandas as pd
 
 from robfit.arrays import Floats, Ints
 from robfit.design import Design
-from robfit.inference.basis import is_shrunk
+from robfit.estimate.record import Estimate, Model
 from robfit.inference.covariance import Wald
 from robfit.inference.significance import coefficient_tests
+from robfit.matrix.solution import Solution
 from robfit.report.findings import findings
 from robfit.report.summary import Summary, strongest
 from robfit.report.wording import counted
-from robfit.selection.estimate import Estimate
 
 _LONGEST_FORMULA = 200
 _ADJUSTMENTS = {"holm": "Holm", "bh": "Benjamini-Hochberg"}
 _ERRORS = {"sandwich": "sandwich", "hc0": "uncorrected sandwich", "model": "model-based"}
 
 
+@dataclass(frozen=True)
+class Description:
+    """What a summary says that takes the rows to find out."""
+
+    heading: list[str]
+    findings: list[str]
+    sizes: Solution  # the standardized coefficients
+
+    @classmethod
+    def of(cls, design: Design, estimate: Estimate) -> Self:
+        coef = estimate.coef
+        sizes = Solution(coef.columns, coef.values * estimate.columns.spread[coef.columns])
+        return cls(_heading(design, estimate), findings(design, estimate), sizes)
+
+
 def wald_summary(
-    design: Design, estimate: Estimate, wald: Wald, level: float, most: int | None
+    design: Design, model: Model, about: Description, wald: Wald, level: float, most: int | None
 ) -> Summary:
-    columns = {"estimate": estimate.coef.at(wald.numbers)}
-    if is_shrunk(estimate):
+    columns = {"estimate": model.coef.at(wald.numbers)}
+    if model.shrunk:
         columns["refit"] = wald.coef
     columns |= coefficient_tests(wald, level)
-    remarks = [*_wald_remarks(estimate, wald, columns["std_error"]), estimate.options.loss.remark]
-    return _summary(design, estimate, wald.numbers, columns, level, most, remarks)
+    remarks = [*_wald_remarks(model, wald, columns["std_error"]), model.settings.loss.remark]
+    return _summary(design, about, wald.numbers, columns, level, most, remarks)
 
 
 def debiased_summary(
     design: Design,
-    estimate: Estimate,
+    model: Model,
+    about: Description,
     numbers: Ints,
     table: pd.DataFrame,
     level: float,
@@ -40,17 +59,17 @@ def debiased_summary(
 ) -> Summary:
     """`table` has the debiased estimates of these columns."""
     table = table.rename(columns={"estimate": "debiased", "p": "p_value"})
-    columns = {"estimate": estimate.coef.at(numbers)} | {c: table[c].to_numpy() for c in table}
+    columns = {"estimate": model.coef.at(numbers)} | {c: table[c].to_numpy() for c in table}
     remarks = ["Tests and intervals are debiased: they do not take the selection as given."]
     if adjust is not None:
         tests = counted(int(table["p_value"].count()), "test")
         remarks.append(f"Adjusted p-values: {_ADJUSTMENTS[adjust.lower()]}, over {tests}.")
-    return _summary(design, estimate, numbers, columns, level, most, remarks)
+    return _summary(design, about, numbers, columns, level, most, remarks)
 
 
 def _summary(
     design: Design,
-    estimate: Estimate,
+    about: Description,
     numbers: Ints,
     columns: dict[str, Floats],
     level: float,
@@ -58,7 +77,7 @@ def _summary(
     remarks: list[str],
 ) -> Summary:
     tested = np.isfinite(columns["z"]).any()
-    sizes = columns["z"] if tested else columns["estimate"] * estimate.columns.spread[numbers]
+    sizes = columns["z"] if tested else about.sizes.at(numbers)
     shown = strongest(np.where(numbers > 0, np.abs(sizes), np.inf), most)
     if len(shown) < len(numbers):
         by = "z values" if tested else "standardized estimates"
@@ -66,27 +85,29 @@ def _summary(
         remarks = [omitted, *remarks]
     slopes = iter(design.names[numbers[numbers > 0] - 1].tolist())
     names = pd.Index([next(slopes) if number else "(Intercept)" for number in numbers])
-    heading, remarks = _heading(design, estimate), [line for line in remarks if line]
-    return Summary(heading, names, columns, level, shown, remarks, findings(design, estimate))
+    remarks = [line for line in remarks if line]
+    return Summary(about.heading, names, columns, level, shown, remarks, about.findings)
 
 
 def _heading(design: Design, estimate: Estimate) -> list[str]:
-    options, family = estimate.options, estimate.datafit.family
-    kind = "Robust " * options.loss.robust + "penalized " * options.penalty.penalizes + "regression"
+    settings, family = estimate.settings, estimate.datafit.family
+    kind = (
+        "Robust " * settings.loss.robust + "penalized " * settings.penalty.penalizes + "regression"
+    )
     formula = design.formula or f"{design.response} on {counted(len(design.names), 'column')}"
     formula = " ".join(formula.split())
     lines = [
         f"{kind.capitalize()}: {formula[:_LONGEST_FORMULA]}"
         + " ..." * (len(formula) > _LONGEST_FORMULA),
         "" if family.linear else f"Family: {family.label}{_event(design)}",
-        f"Loss: {options.loss.label}   Penalty: {options.penalty.label}",
-        "" if options.leverage is None else f"Leverage weights: {options.leverage.label}",
-        "" if options.l1_bound is None else f"Bound: sum |beta| <= {options.l1_bound:g}",
+        f"Loss: {settings.loss.label}   Penalty: {settings.penalty.label}",
+        "" if settings.leverage is None else f"Leverage weights: {settings.leverage.label}",
+        "" if settings.l1_bound is None else f"Bound: sum |beta| <= {settings.l1_bound:g}",
     ]
-    if options.penalty.penalizes:
+    if settings.penalty.penalizes:
         chosen = len(np.unique(design.term_of[estimate.coef.support - 1]))
         terms = f"{chosen:,} of {counted(len(design.term_names), 'term')} selected"
-        lines.append(f"lambda = {estimate.penalized.lam:.4g} {options.lam.label}   {terms}")
+        lines.append(f"lambda = {estimate.penalized.lam:.4g} {estimate.path.rule}   {terms}")
     return [line for line in lines if line]
 
 
@@ -94,24 +115,24 @@ def _event(design: Design) -> str:
     return f"   Event: {design.y_levels[-1]}" if design.y_levels else ""
 
 
-def _wald_remarks(estimate: Estimate, wald: Wald, errors: Floats) -> list[str]:
+def _wald_remarks(model: Model, wald: Wald, errors: Floats) -> list[str]:
     if not len(wald.numbers):
         return ["The model has no coefficients."]
     if wald.obstacle:
-        return [] if estimate.separated else [f"No Wald intervals: {wald.obstacle}."]
-    options, remarks = estimate.options, []
-    refit = "robust refit" if options.loss.robust else "refit"
-    if options.penalty.penalizes and not len(estimate.coef.support):
+        return [] if model.separated else [f"No Wald intervals: {wald.obstacle}."]
+    settings, remarks = model.settings, []
+    refit = "robust refit" if settings.loss.robust else "refit"
+    if settings.penalty.penalizes and not len(model.coef.support):
         remarks.append("No term is selected.")
-    elif is_shrunk(estimate):
+    elif model.shrunk:
         remarks.append(
             f"Estimates are shrunk; tests and intervals are for the unpenalized {refit}."
         )
-        remarks += ["They take the selection as given."] * options.penalty.selects
-    elif options.penalty.penalizes and estimate.coef.lam:
+        remarks += ["They take the selection as given."] * settings.penalty.selects
+    elif settings.penalty.penalizes and model.coef.lam:
         given = "intervals take that selection as given"
         remarks.append(f"Estimates are the {refit} on the selected terms; {given}.")
-    clusters = "" if wald.clusters is None else f", in {wald.clusters.max() + 1:,} clusters"
+    clusters = f", in {wald.clusters:,} clusters" if wald.clusters else ""
     if clusters or wald.kind != "sandwich":
         remarks.append(f"Standard errors: {_ERRORS[wald.kind]}{clusters}.")
     if np.isnan(errors).any():

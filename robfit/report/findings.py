@@ -7,11 +7,10 @@ from robfit.design import Design
 from robfit.design.coding import Coding
 from robfit.design.encoder import FormulaEncoder
 from robfit.design.values import label
-from robfit.inference.basis import selected_columns
+from robfit.estimate.record import Estimate
 from robfit.inference.outliers import KINDS, Outliers, r_squared
 from robfit.report.concerns import concerns
 from robfit.report.wording import counted, some
-from robfit.selection.estimate import Estimate
 
 
 def findings(design: Design, estimate: Estimate) -> list[str]:
@@ -29,7 +28,7 @@ def findings(design: Design, estimate: Estimate) -> list[str]:
 
 
 def _goodness(design: Design, estimate: Estimate, flagged: Bools) -> str:
-    family, robust = estimate.datafit.family, estimate.options.loss.robust
+    family, robust = estimate.datafit.family, estimate.settings.loss.robust
     rows = counted(len(flagged), "row") + _dropped(design)
     if family.linear:
         share = r_squared(estimate, ~flagged if robust else np.ones(len(flagged), dtype=bool))
@@ -38,7 +37,7 @@ def _goodness(design: Design, estimate: Estimate, flagged: Bools) -> str:
         return f"Residual scale: {family.scale:.4g} on {rows}{explained}"
     deviance = 2 * estimate.datafit.losses(estimate.eta).sum()
     name = "Robust quasi-deviance" if robust else "Deviance"
-    fitted = counted(len(selected_columns(estimate)), "coefficient")
+    fitted = counted(len(estimate.selected), "coefficient")
     dispersion = f"   Dispersion: {family.scale**2:.4g}" if family.has_scale else ""
     return f"{name}: {deviance:.5g} with {fitted} on {rows}{dispersion}"
 
@@ -87,7 +86,7 @@ def _level_codes(design: Design, term: int, coding: Coding) -> Ints:
 
 
 def _leverage(design: Design, estimate: Estimate) -> str:
-    if estimate.options.leverage is None:
+    if estimate.settings.leverage is None:
         rows = design.index[estimate.datafit.sample.leverage == 0]
         return (
             f"Left out, as too extreme for the loss to reject: {some(rows[:7])}"

@@ -1,8 +1,7 @@
 """Fit and Path, the objects that users hold. They label results and delegate the work."""
 
-from robfit.results.call import Call, caller
 from robfit.results.fit import Fit
 from robfit.results.path import Path
 from robfit.results.stability import Stability
 
-__all__ = ["Call", "Fit", "Path", "Stability", "caller"]
+__all__ = ["Fit", "Path", "Stability"]

@@ -10,8 +10,8 @@ import pandas as pd
 from robfit.arrays import Ints
 from robfit.design import Design, row_values
 from robfit.errors import InputError, one_of, suggestion
+from robfit.model.settings import Settings
 from robfit.results.saved import INTERCEPT
-from robfit.selection.options import Options
 
 
 def cluster_codes(design: Design, data: Any, cluster: Any) -> Ints | None:
@@ -48,12 +48,12 @@ def checked_method(given: Any, valid: Iterable[str], kind: str, cluster: Any) ->
 
 
 def settings_for(
-    options: Options, given: dict[str, Any], valid: tuple[str, ...], user: str
+    fitted: Settings, given: dict[str, Any], valid: tuple[str, ...], user: str
 ) -> dict[str, Any]:
     """The settings of a long computation; those that the fit has too default to the fit's."""
     for name in given.keys() - valid:
         raise InputError(f"{user} does not take {name!r}.{suggestion(name, valid)}")
-    inherited = {name: vars(options)[name] for name in valid if name in vars(options)}
+    inherited = {name: vars(fitted)[name] for name in valid if name in vars(fitted)}
     settings = inherited | given
-    replace(options, **{name: settings[name] for name in inherited})._check()
+    replace(fitted, **{name: settings[name] for name in inherited})  # which checks them
     return settings

@@ -1,35 +1,58 @@
-"""A fitted model and the questions that can be put to it."""
+"""A fitted model. It labels results, and leaves the work to `inference` and `report`."""
 
-from typing import Any, Self
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from robfit.arrays import Ints
-from robfit.errors import InputError, require_number, warn
-from robfit.inference.basis import selected_columns
-from robfit.inference.bootstrap import bootstrap_intervals
+from robfit import pipeline
+from robfit.arrays import Floats, Ints
+from robfit.call import Call, caller
+from robfit.design import Design, NewRows
+from robfit.errors import InputError, one_of, require, require_number, warn
+from robfit.estimate.record import Estimate, Model
 from robfit.inference.covariance import Wald
-from robfit.inference.debiased import debiased_table
+from robfit.inference.influence import Expansion, diagnostics
+from robfit.inference.outliers import KINDS, Outliers
+from robfit.inference.prediction import Forecast, confidence_bounds
 from robfit.inference.significance import coefficient_tests, term_tests
-from robfit.inference.stability import stability
+from robfit.matrix.solution import Solution
+from robfit.objective.families import Family
+from robfit.objective.penalties import Penalty
+from robfit.options import Options
 from robfit.parallel import numerics
 from robfit.report.concerns import concerns
-from robfit.report.describe import debiased_summary, wald_summary
+from robfit.report.describe import Description, debiased_summary, wald_summary
 from robfit.report.summary import Summary
+from robfit.resampling.bootstrap import bootstrap_intervals
+from robfit.resampling.debiased import debiased_table
+from robfit.resampling.stability import stability
 from robfit.results.arguments import checked_method, cluster_codes, named_columns, settings_for
-from robfit.results.call import Call, Context, caller
-from robfit.results.plotted import Plotted
+from robfit.results.path import Path
+from robfit.results.rows import (
+    checked_sample,
+    checked_type,
+    linear_predictor,
+    on_scale,
+    prior_weights,
+    refuse_without_rows,
+    rows_of,
+)
+from robfit.results.saved import Result
 from robfit.results.stability import Stability
-from robfit.selection.data import Data
-from robfit.selection.estimate import estimate
+from robfit.storage import archive, record
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _WORK = ("n_jobs", "progress")
 _METHODS = {"wald": (), "debiased": _WORK, "bootstrap": ("resamples", "seed", *_WORK)}
 
 
-class Fit(Plotted):
-    """A fitted model, as `robfit.fit` returns it. It pickles, with its data.
+class Fit(Result):
+    """A fitted model, as `robfit.fit` returns it. It can be saved or pickled.
 
     Attributes
     ----------
@@ -41,6 +64,7 @@ class Fit(Plotted):
     nobs : int
     formula : str or None
     family : Family
+    penalty : Penalty
     path : Path
     fitted, residuals, pearson_residuals, deviance_residuals : Series
     robustness_weights, leverage_weights : Series
@@ -54,23 +78,176 @@ class Fit(Plotted):
     {'(Intercept)': -41.52, 'Air.Flow': 0.94, 'Water.Temp': 0.58, 'Acid.Conc.': -0.11}
     """
 
-    @classmethod
-    def _of(cls, call: Call, context: Context) -> Self:
-        call, design, options = call.prepared(context)
-        with numerics():
-            result = estimate(Data.of(design, options), options)
-            messages = concerns(design, result)
-        for message in messages:
-            warn(message)
-        return cls(call, design, result)
+    _parts = ("call", "design", "options", "model")
 
-    def _wald(self, kind: str, cluster: Any) -> Wald:
-        return Wald(self._estimate, kind, cluster_codes(self._design, self._call.data, cluster))
+    def __init__(self, call: Call, design: Design, options: Options, model: Model) -> None:
+        self._call, self._design, self._options, self._model = call, design, options, model
 
-    def _numbers(self, parm: Any) -> Ints:
-        if parm is None:
-            return selected_columns(self._estimate)
-        return named_columns(self._design, parm)
+    @property
+    def coef(self) -> pd.Series:
+        """All coefficients, zeros included."""
+        return self._by_name(self._model.coef, "coef")
+
+    @property
+    def penalized_coef(self) -> pd.Series:
+        """The stationary point of the objective at `lam`; `coef` itself unless relaxed."""
+        return self._by_name(self._model.penalized, "penalized_coef")
+
+    @property
+    def support(self) -> list[str]:
+        """The names of the non-zero coefficients, without the intercept."""
+        return self._design.names[self._model.coef.support - 1].tolist()
+
+    @property
+    def lam(self) -> float:
+        """The lambda that was chosen or given."""
+        return float(self._model.penalized.lam)
+
+    @property
+    def penalty(self) -> Penalty:
+        """The penalty that was used."""
+        return self._model.settings.penalty
+
+    @property
+    def family(self) -> Family:
+        """The family with its estimates, such as the Poisson's overdispersion `theta`."""
+        return self._model.family
+
+    @property
+    def scale(self) -> float:
+        """The residual scale: the root of the Gamma's dispersion, and 1 for counts and classes."""
+        return float(self.family.scale)
+
+    @property
+    def objective(self) -> float:
+        """The mean loss plus the penalty, at `penalized_coef`."""
+        return float(self._model.objective)
+
+    @property
+    def converged(self) -> bool:
+        """Did the solver converge at `lam`, and in the refit?"""
+        return bool(self._model.converged)
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows used."""
+        return self._model.nobs
+
+    @property
+    def formula(self) -> str | None:
+        """None for a fit to a matrix."""
+        return self._design.formula
+
+    @property
+    def path(self) -> Path:
+        """The penalized solutions among which `lam` was chosen."""
+        return Path(self._design, self._estimate.path)
+
+    @property
+    @numerics()
+    def fitted(self) -> pd.Series:
+        """The fitted means."""
+        return self._by_row(self.family.mean(self._estimate.eta), "fitted")
+
+    @property
+    def residuals(self) -> pd.Series:
+        """The response minus the fitted mean; for the binomial, in proportions."""
+        return self._by_row(self._estimate.data.sample.y - self.fitted.to_numpy(), "residuals")
+
+    @property
+    @numerics()
+    def pearson_residuals(self) -> pd.Series:
+        """The residuals over their standard deviations at `scale` 1, as in R."""
+        values = self.family.pearson_residuals(self._estimate.data.sample, self._estimate.eta)
+        return self._by_row(values, "pearson_residuals")
+
+    @property
+    @numerics()
+    def deviance_residuals(self) -> pd.Series:
+        """The signed roots of the rows' classical deviances."""
+        values = self.family.deviance_residuals(self._estimate.data.sample, self._estimate.eta)
+        return self._by_row(values, "deviance_residuals")
+
+    @property
+    @numerics()
+    def robustness_weights(self) -> pd.Series:
+        """psi(u) / u: 1 for a row that counts fully, 0 for one that is rejected."""
+        weights = self._estimate.datafit.robustness_weights(self._estimate.eta)
+        return self._by_row(weights, "robustness_weights")
+
+    @property
+    def leverage_weights(self) -> pd.Series:
+        """w(x) under the `leverage` option; else 1, but 0 for a row too extreme to be kept."""
+        return self._by_row(self._estimate.datafit.sample.leverage, "leverage_weights")
+
+    @numerics()
+    def predict(
+        self,
+        newdata: Any = None,
+        type: str = "response",
+        interval: str | None = None,
+        level: float = 0.95,
+        *,
+        weights: Any = None,
+        offset: Any = None,
+    ) -> pd.Series | pd.DataFrame:
+        """Predict at new rows, or at the rows of the fit.
+
+        Parameters
+        ----------
+        newdata : DataFrame or array, optional
+            A frame needs only the variables of the selected terms and of the offset.
+        type : {"response", "link", "class"}
+            The mean, the linear predictor, or for the binomial the likelier of the labels.
+        interval : {None, "confidence", "prediction"}
+            For the mean, centred like `confint` on the unpenalized refit; or for the response of
+            a new row that is no outlier.
+        level : float
+        weights : float, str or array, optional
+            The new rows' prior weights or binomial trials, for a prediction interval. By default
+            they are the column that the fit took its weights from, or 1 if it had none.
+        offset : float, str or array, optional
+            The new rows' offset, if `fit_matrix` was given one.
+
+        Returns
+        -------
+        Series or DataFrame
+            A value for each input row, NaN if the row lacks one that is needed. With `interval`,
+            the columns `fit`, `lower` and `upper`.
+
+        Examples
+        --------
+        >>> import robfit
+        >>> stars = robfit.datasets.load("starsCYG")
+        >>> m = robfit.fit("log.light ~ log.Te", stars, penalty="none")
+        >>> m.predict({"log.Te": [4.4]}, interval="prediction").round(1)
+           fit  lower  upper
+        0  4.9    4.1    5.8
+        """
+        design, columns, kind = self._design, self._model.slopes, checked_type(type, self.family)
+        if interval is not None:
+            interval = one_of("interval", interval, ("confidence", "prediction"))
+            suits = kind == "response" or (kind == "link" and interval == "confidence")
+            wanted = f'"response" for a {interval} interval'
+            require(suits or self.family.linear, "type", type, wanted)
+        if weights is not None and interval != "prediction":
+            raise InputError('weights matter only to interval="prediction": add it, or drop them.')
+        require_number("level", level, 0, 1)
+        own = self._estimate.eta if newdata is None else None
+        rows = rows_of(design, newdata, columns, offset, self._model.has_offset)
+        eta = linear_predictor(self._model.coef, rows, columns) if own is None else own
+        fit = on_scale(kind, design, self.family, eta)
+        if interval is None:
+            return pd.Series(fit, rows.index, name="fit", copy=True)
+        if interval == "confidence":
+            wald = self._sandwich.require()
+            bounds = confidence_bounds(wald, rows.x, columns, rows.offset, level)
+            lower, upper = (on_scale(kind, design, self.family, bound) for bound in bounds)
+        else:
+            same = newdata is None and weights is None
+            prior = self._estimate.sample.weights if same else self._prior(newdata, rows, weights)
+            lower, upper = self._forecast.bounds(rows.x, columns, eta, prior, level)
+        return pd.DataFrame({"fit": fit, "lower": lower, "upper": upper}, rows.index)
 
     @numerics()
     def summary(
@@ -114,17 +291,15 @@ class Fit(Plotted):
         require_number("level", level, 0, 1)
         if max_rows is not None:
             require_number("max_rows", max_rows, whole=True)
-        design, result = self._design, self._estimate
+        design, model, about = self._design, self._model, self._description
         if checked_method(method, ("wald", "debiased"), kind, cluster) == "debiased":
-            numbers, work = (
-                self._numbers(parm),
-                settings_for(self._estimate.options, {}, _WORK, method),
-            )
-            table = debiased_table(design, result, numbers, level=level, adjust=adjust, **work)
-            return debiased_summary(design, result, numbers, table, level, max_rows, adjust)
+            numbers, work = self._numbers(parm), settings_for(model.settings, {}, _WORK, method)
+            fit = design, self._estimate, self._options
+            table = debiased_table(*fit, numbers, level=level, adjust=adjust, **work)
+            return debiased_summary(design, model, about, numbers, table, level, max_rows, adjust)
         if parm is not None or adjust is not None:
             raise InputError('parm and adjust need method="debiased": add it, or drop them.')
-        return wald_summary(design, result, self._wald(kind, cluster), level, max_rows)
+        return wald_summary(design, model, about, self._wald(kind, cluster), level, max_rows)
 
     @numerics()
     def vcov(self, kind: str = "sandwich", cluster: Any = None) -> pd.DataFrame:
@@ -204,11 +379,13 @@ class Fit(Plotted):
         method, numbers = checked_method(method, _METHODS, kind, cluster), self._numbers(parm)
         require_number("level", level, 0, 1)
         settings = settings_for(
-            self._estimate.options, resampling, _METHODS[method], f'method="{method}"'
+            self._model.settings, resampling, _METHODS[method], f'method="{method}"'
         )
         if method != "wald":
             intervals = debiased_table if method == "debiased" else bootstrap_intervals
-            table = intervals(self._design, self._estimate, numbers, level=level, **settings)
+            table = intervals(
+                self._design, self._estimate, self._options, numbers, level=level, **settings
+            )
             return table[["lower", "upper"]]
         with numerics():
             wald = self._wald(kind, cluster).require()
@@ -273,10 +450,10 @@ class Fit(Plotted):
         'Air.Flow'
         """
         valid = ("subsamples", "false_selections", "terms", "seed", *_WORK)
-        settings = settings_for(self._estimate.options, settings, valid, "stability()")
+        settings = settings_for(self._model.settings, settings, valid, "stability()")
         return Stability(**vars(stability(self._design, self._estimate, **settings)))
 
-    def update(self, formula: str | None = None, data: Any = None, **options: Any) -> Self:
+    def update(self, formula: str | None = None, data: Any = None, **options: Any) -> "Fit":
         """Fit again with changes.
 
         Parameters
@@ -299,4 +476,290 @@ class Fit(Plotted):
         >>> m.update(". ~ . - Acid.Conc.", loss="huber", penalty="none").support
         ['Air.Flow', 'Water.Temp']
         """
-        return self._of(self._call.updated(formula, data, options), caller())
+        self._estimate  # noqa: B018  (a fit without its rows has lost its options too)
+        return fitted(self._call.with_data(self._design).updated(formula, data, options, caller()))
+
+    @numerics()
+    def outliers(self, all: bool = False) -> pd.DataFrame:
+        """The rows whose response is more than 3 scales from the fit, or as improbable as that.
+
+        Parameters
+        ----------
+        all : bool
+            List the other rows too.
+
+        Returns
+        -------
+        DataFrame
+            `residual` is in scales; in a GLM it is the normal quantile of the response's tail
+            probability. `weight` is the robustness weight, and `distance` the robust distance in
+            the selected columns. `kind` is "vertical", or "bad leverage" if the distance is large
+            too; the other rows are "regular" or "good leverage".
+
+        Examples
+        --------
+        >>> import robfit
+        >>> m = robfit.fit("Y ~ .", robfit.datasets.load("hbk"), penalty="none")
+        >>> m.outliers(all=True)["kind"][8:12].tolist()
+        ['bad leverage', 'bad leverage', 'good leverage', 'good leverage']
+        """
+        require(isinstance(all, bool | np.bool_), "all", all, "True or False")
+        outliers = Outliers(self._estimate)
+        rows = np.flatnonzero(outliers.flagged | all)
+        distances, kinds = outliers.placed(rows)
+        table = {
+            "residual": outliers.scores[rows],
+            "weight": self.robustness_weights.to_numpy()[rows],
+            "distance": distances,
+            "kind": np.array(KINDS)[kinds],
+        }
+        return pd.DataFrame(table, self._design.index[rows])
+
+    @numerics()
+    def influence(
+        self, newdata: Any = None, *, weights: Any = None, offset: Any = None
+    ) -> pd.DataFrame:
+        """The influence function of `coef`, with the penalty's terms unless the fit is relaxed.
+
+        One more row at a point moves the coefficients by about its influence over `nobs`. Lambda,
+        the scale, the standardization and the selection stay fixed.
+
+        Parameters
+        ----------
+        newdata : DataFrame or (X, y), optional
+            Points with their responses. The default is the rows of the fit.
+        weights, offset
+            Those of the new points, as for `predict`.
+
+        Returns
+        -------
+        DataFrame
+            A row for each point; a column for the intercept and each selected coefficient.
+
+        Examples
+        --------
+        >>> import robfit
+        >>> m = robfit.fit("log.light ~ log.Te", robfit.datasets.load("starsCYG"), penalty="none")
+        >>> m.influence({"log.Te": [4.4], "log.light": [100]}).abs()
+           (Intercept)  log.Te
+        0          0.0     0.0
+        """
+        expansion = Expansion.of(self._estimate)
+        if newdata is None:
+            refuse_without_rows(weights=weights, offset=offset)
+            values, index = expansion.at_data(), self._design.index
+        else:
+            values, index = self._influence_at(expansion, newdata, weights, offset)
+        names = self._names[expansion.basis.numbers]
+        return pd.DataFrame(expansion.basis.to_data(values), index, names)
+
+    def _influence_at(
+        self, expansion: Expansion, newdata: Any, weights: Any, offset: Any
+    ) -> tuple[Floats, pd.Index]:
+        """In the expansion's basis; NaN for a point that lacks a value."""
+        design, estimate = self._design, self._estimate
+        weigher = getattr(estimate.datafit.sample, "weigher", None)
+        columns = expansion.basis.slopes if weigher is None else np.arange(len(design.names))
+        given = rows_of(design, newdata, columns, offset, estimate.has_offset, response=True)
+        prior = self._prior(newdata, given, weights)
+        assert given.y is not None
+        known = ~np.isnan(np.column_stack([given.x, given.y, given.offset, prior])).any(axis=1)
+        values = np.full((len(prior), len(expansion.basis.numbers)), np.nan)
+        if known.any():
+            rows = NewRows(given.x[known], given.offset[known], given.index[known], given.y[known])
+            sample = checked_sample(design, estimate.datafit.family, rows, prior[known])
+            sample = sample if weigher is None else weigher.applied(sample, rows.x)
+            eta = linear_predictor(estimate.coef, rows, columns)
+            score = estimate.datafit.on(sample).derivatives(eta)[0]
+            z = expansion.basis.rows(rows.x, columns)
+            values[known] = expansion.influence(z, score, sample.weights)
+        return values, given.index
+
+    @numerics()
+    def diagnostics(self) -> pd.Series:
+        """Check that the solution is a strict local minimum, and how much one row can move it.
+
+        Returns
+        -------
+        Series
+            `kkt_residual` is the largest violation of the first-order conditions, and
+            `smallest_eigenvalue` that of the objective's Hessian M + P2, positive at a strict
+            local minimum; both are at `penalized_coef`, on standardized columns.
+            `gross_error_sensitivity` is the largest norm of a row of `influence()`.
+
+        Examples
+        --------
+        >>> import robfit
+        >>> checks = robfit.fit("stack.loss ~ .", robfit.datasets.load("stackloss")).diagnostics()
+        >>> bool(checks.kkt_residual < 1e-6 < checks.smallest_eigenvalue)
+        True
+        """
+        return pd.Series(diagnostics(self._estimate))
+
+    @numerics()
+    def plot(
+        self,
+        kind: str = "overview",
+        ax: "Axes | None" = None,
+        *,
+        labels: int | None = None,
+        standardize: bool = True,
+    ) -> Any:
+        """Plot the fit with matplotlib.
+
+        Parameters
+        ----------
+        kind : str, default "overview"
+            "path" has the penalized coefficients against lambda, and "criterion" what chose it.
+            "coef" has the selected coefficients with their 95% Wald intervals.
+            "outliers" has the residuals of `outliers` against the robust distances, "residuals"
+            has them against the fit, and "qq" against normal quantiles; the last two randomize
+            those of counts and classes. "influence" shows how one more row moves each of the
+            largest coefficients. "overview" is a figure with all but the last.
+        ax : matplotlib Axes, optional
+            Where to draw. The default is a new figure.
+        labels : int, optional
+            The most terms or rows to name. The largest coefficients and residuals come first.
+        standardize : bool, default True
+            Multiply each coefficient by its column's standard deviation, so that sizes compare.
+            False keeps the units of `coef`.
+
+        Returns
+        -------
+        Axes, or the Figure of the overview
+
+        Raises
+        ------
+        InputError
+            For "path" and "criterion", if the fit has only one lambda.
+
+        Examples
+        --------
+        >>> import robfit
+        >>> m = robfit.fit("log.light ~ log.Te", robfit.datasets.load("starsCYG"), penalty="none")
+        >>> len(m.plot().axes)
+        4
+        >>> m.plot("outliers").get_xlabel()
+        'Robust distance'
+        """
+        from robfit.report import plots
+
+        settings = plots.Style(labels, standardize)
+        return plots.FitPlots(self._names, self._design.index, self._estimate, settings).plot(
+            kind, ax
+        )
+
+    @numerics()
+    def save(self, path: str | PathLike[str], data: bool = True) -> None:
+        """Write the fit to a file of plain data, which `robfit.load` reads without running code.
+
+        Parameters
+        ----------
+        path : str or path
+            An earlier file there is replaced only once the new one is complete.
+        data : bool, default True
+            False leaves the rows out. The fit then still summarizes and predicts, with intervals.
+
+        Raises
+        ------
+        InputError
+            If the fit rests on a function or class of your own. Pickle such a fit.
+
+        Examples
+        --------
+        >>> import robfit, tempfile
+        >>> m = robfit.fit("stack.loss ~ .", robfit.datasets.load("stackloss"))
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     m.save(f"{folder}/model.robfit", data=False)
+        ...     robfit.load(f"{folder}/model.robfit").coef.equals(m.coef)
+        True
+        """
+        require(isinstance(data, bool | np.bool_), "data", data, "True or False")
+        archive.write(path, record.encoded(self._state() if data else self._state_without_rows()))
+
+    def __repr__(self) -> str:
+        options, size = self._model.settings, len(self._model.coef.support)
+        formula = " ".join((self.formula or f"{self._design.response} ~ X").split())
+        formula = formula if len(formula) <= 40 else formula[:37] + "..."
+        parts = (options.family, options.loss, options.penalty)
+        kinds = ", ".join(part.__class__.__name__ for part in parts)
+        return (
+            f"<robfit.Fit: {formula}; {kinds}; {size:,} of {len(self._design.names):,} columns, "
+            f"{self.nobs:,} rows, lambda = {self.lam:.4g}>"
+        )
+
+    @property
+    def _estimate(self) -> Estimate:
+        if not isinstance(self._model, Estimate):
+            raise InputError(
+                "This needs the rows of the fit, but it was saved with data=False. Load a fit "
+                "that was saved with its data, or fit again."
+            )
+        return self._model
+
+    # What summaries and predictions need of the rows. A fit that is saved without them keeps it.
+
+    @cached_property
+    def _sandwich(self) -> Wald:
+        return Wald.of(self._estimate)
+
+    @cached_property
+    def _forecast(self) -> Forecast:
+        return Forecast.of(self._estimate)
+
+    @cached_property
+    def _description(self) -> Description:
+        return Description.of(self._design, self._estimate)
+
+    def _state(self) -> dict[str, Any]:
+        has_rows = isinstance(self._model, Estimate)
+        return super()._state() if has_rows else self._state_without_rows()
+
+    def _state_without_rows(self) -> dict[str, Any]:
+        return {
+            "call": self._call.without_rows(),
+            "design": self._design.without_rows(),
+            "model": self._model.without_rows(),
+            "sandwich": self._sandwich,
+            "forecast": self._forecast,
+            "description": self._description,
+        }
+
+    def _wald(self, kind: str, cluster: Any) -> Wald:
+        if kind == "sandwich" and cluster is None:
+            return self._sandwich
+        estimate, data = self._estimate, self._call.frame(self._design)
+        return Wald.of(estimate, kind, cluster_codes(self._design, data, cluster))
+
+    def _numbers(self, parm: Any) -> Ints:
+        return self._model.selected if parm is None else named_columns(self._design, parm)
+
+    def _prior(self, newdata: Any, rows: NewRows, weights: Any) -> Floats:
+        return prior_weights(
+            self._design, newdata, rows, weights, self._call.options.get("weights")
+        )
+
+    def _by_name(self, coef: Solution, name: str) -> pd.Series:
+        values = coef.dense(len(self._names))
+        return pd.Series(values[self._first :], self._names[self._first :], name=name)
+
+    def _by_row(self, values: Floats, name: str) -> pd.Series:
+        return pd.Series(values, self._design.index, name=name, copy=True)
+
+
+def fitted(call: Call) -> Fit:
+    """Run the pipeline, and warn of what is wrong with its result."""
+    with numerics():
+        design, options, estimate = pipeline.fit(call)
+        messages = concerns(design, estimate)
+    for message in messages:
+        warn(message)
+    return Fit(call.made(design), design, options, estimate)
+
+
+def loaded(path: str | PathLike[str]) -> Fit:
+    fit = Fit.__new__(Fit)
+    with archive.reading(path) as plain:
+        fit._take(record.decoded(plain))
+        repr(fit)  # touches every part
+    return fit

@@ -6,13 +6,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from robfit import pipeline
 from robfit.arrays import Bools, Floats, Ints
+from robfit.call import Call
 from robfit.design import Design
+from robfit.errors import warn
+from robfit.matrix.solution import Solution
 from robfit.parallel import numerics
+from robfit.report.concerns import path_concerns
 from robfit.results.rows import checked_type, linear_predictor, on_scale, rows_of
 from robfit.results.saved import Result
-from robfit.selection.estimate import PathRecord
-from robfit.solvers.solution import Solution
+from robfit.tuning.rules import Trace
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -41,18 +45,20 @@ class Path(Result):
     (2, 4)
     """
 
-    def __init__(self, design: Design, record: PathRecord) -> None:
-        self._design, self._record = design, record
+    _parts = ("design", "trace")
+
+    def __init__(self, design: Design, trace: Trace) -> None:
+        self._design, self._trace = design, trace
 
     @cached_property
     def _coefs(self) -> list[Solution]:
         with numerics():
-            return list(self._record.coefs)
+            return self._trace.coefs
 
     @property
     def lams(self) -> Floats:
         """The lambdas, largest first."""
-        return np.array([solution.lam for solution in self._record.trace.solutions])
+        return np.array([solution.lam for solution in self._trace.solutions])
 
     @property
     def coef(self) -> pd.DataFrame:
@@ -69,27 +75,27 @@ class Path(Result):
     @property
     def converged(self) -> Bools:
         """Did the solver converge, at each lambda?"""
-        return np.array([solution.converged for solution in self._record.trace.solutions])
+        return np.array([solution.converged for solution in self._trace.solutions])
 
     @property
     def criterion(self) -> Floats | None:
         """What chose lambda; infinite for a model too large to be scored."""
-        return _copied(self._record.trace.criterion)
+        return _copied(self._trace.criterion)
 
     @property
     def criterion_se(self) -> Floats | None:
         """The standard error of a cross-validated criterion."""
-        return _copied(self._record.trace.criterion_se)
+        return _copied(self._trace.criterion_se)
 
     @property
     def chosen(self) -> int | None:
         """The position of the chosen lambda."""
-        return self._record.trace.chosen
+        return self._trace.chosen
 
     @property
     def scale(self) -> float:
         """The residual scale, which is the same all along the path."""
-        return float(self._record.family.scale)
+        return float(self._trace.family.scale)
 
     @numerics()
     def predict(
@@ -114,10 +120,10 @@ class Path(Result):
         >>> robfit.path("stack.loss ~ .", stackloss, lam=[1, 0.1]).predict(stackloss[:3]).shape
         (3, 2)
         """
-        design, family = self._design, self._record.family
+        design, family = self._design, self._trace.family
         kind = checked_type(type, family)
         columns = np.unique(np.concatenate([coef.support for coef in self._coefs])) - 1
-        rows = rows_of(design, newdata, columns, offset)
+        rows = rows_of(design, newdata, columns, offset, bool(design.offset.any()))
         etas = (linear_predictor(coef, rows, columns) for coef in self._coefs)
         values = {place: on_scale(kind, design, family, eta) for place, eta in enumerate(etas)}
         return pd.DataFrame(values, rows.index).set_axis(pd.Index(self.lams, name="lam"), axis=1)
@@ -152,8 +158,8 @@ class Path(Result):
         """
         from robfit.report import plots
 
-        settings = plots.Settings(labels, standardize)
-        return plots.plot_path(self._names, self._record, kind, ax, settings)
+        settings = plots.Style(labels, standardize)
+        return plots.plot_path(self._names, self._trace, kind, ax, settings)
 
     def __repr__(self) -> str:
         lams, sizes = self.lams, self.sizes
@@ -161,6 +167,15 @@ class Path(Result):
             f"<robfit.Path: {len(lams)} lambdas from {lams[0]:.4g} to {lams[-1]:.4g}, "
             f"{sizes.min():,} to {sizes.max():,} of {len(self._design.names):,} columns>"
         )
+
+
+def traced(call: Call) -> Path:
+    """Run the pipeline for a path, and warn of what is wrong with its result."""
+    with numerics():
+        design, trace = pipeline.path(call)
+    for message in path_concerns(trace):
+        warn(message)
+    return Path(design, trace)
 
 
 def _copied(values: Floats | None) -> Floats | None:

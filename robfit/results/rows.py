@@ -11,14 +11,19 @@ from robfit.design import Design, NewRows
 from robfit.design.rows import named_or_given, one_number_a_row
 from robfit.design.table import Table, is_frame, one_a_row, require_aligned
 from robfit.errors import InputError, one_of, require
-from robfit.objective.datafit import Sample
+from robfit.matrix.solution import Solution
 from robfit.objective.families import Family, Response
 from robfit.objective.glm import Binomial
-from robfit.solvers.solution import Solution
+from robfit.objective.sample import Sample
 
 
 def rows_of(
-    design: Design, newdata: Any, columns: Ints, offset: Any = None, response: bool = False
+    design: Design,
+    newdata: Any,
+    columns: Ints,
+    offset: Any,
+    has_offset: bool,
+    response: bool = False,
 ) -> NewRows:
     """Some columns of the design, at new data or else at the rows of the fit."""
     if newdata is None:
@@ -29,7 +34,7 @@ def rows_of(
         if design.formula is not None:
             raise InputError("A formula's offset comes from its offset() term: drop offset=.")
         return replace(rows, offset=_per_row(offset, newdata, rows.index, "offset"))
-    if design.formula is None and design.offset.any():
+    if design.formula is None and has_offset:
         raise InputError("The fit has an offset, so new rows need one too: give offset=.")
     return rows
 

@@ -1,28 +1,26 @@
 """What a Fit and a Path share: a design, names for its coefficients, and a versioned pickle."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import pandas as pd
 
 from robfit.design import Design
-from robfit.errors import RobfitError
+from robfit.storage import format_1, record
 
-FORMAT_VERSION = 1
 INTERCEPT = "(Intercept)"
 
 
 def restore(kind: type, version: int) -> Any:
     """An empty result. A pickle calls this before it loads any of the result's parts."""
-    if version > FORMAT_VERSION:
-        raise RobfitError(
-            f"This {kind.__name__} was saved in format {version}, but this version of robfit reads "
-            f"formats up to {FORMAT_VERSION}. Upgrade robfit, or fit the model again."
-        )
+    record.require_readable(version)
+    if version == 1:
+        format_1.supply_classes()
     return object.__new__(kind)
 
 
 class Result:
+    _parts: ClassVar[tuple[str, ...]]  # the attributes that are stored, without their underscore
     _design: Design
 
     @cached_property
@@ -35,6 +33,15 @@ class Result:
         """The first column of a Solution that the model has."""
         return 1 - self._design.intercept
 
+    def _state(self) -> dict[str, Any]:
+        return {part: getattr(self, f"_{part}") for part in self._parts}
+
     def __reduce__(self) -> tuple[Any, ...]:
-        state = {name: value for name, value in vars(self).items() if not hasattr(type(self), name)}
-        return restore, (type(self), FORMAT_VERSION), state
+        state = record.encoded(self._state(), pickling=True)
+        return restore, (type(self), record.FORMAT_VERSION), state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._take(record.decoded(state) if "format" in state else format_1.migrated(state))
+
+    def _take(self, parts: dict[str, Any]) -> None:
+        vars(self).update({f"_{name}": part for name, part in parts.items()})

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from robfit.inference.stability import Frequencies
+from robfit.resampling.stability import Frequencies
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -57,7 +57,7 @@ class Stability(Frequencies):
         """
         from robfit.report import plots
 
-        return plots.plot_stability(self, ax, plots.Settings(labels))
+        return plots.plot_stability(self, ax, plots.Style(labels))
 
     def __repr__(self) -> str:
         count = len(self.selected)

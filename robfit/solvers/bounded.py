@@ -8,15 +8,15 @@ import numpy as np
 from scipy.optimize import brentq
 
 from robfit.arrays import Floats
+from robfit.matrix.columns import Columns
+from robfit.matrix.solution import Solution
 from robfit.objective.datafit import DataFit
-from robfit.solvers.columns import Columns
 from robfit.solvers.descent import FACTOR
 from robfit.solvers.irls import SmoothSolver, Tables
 from robfit.solvers.shrinkage import LASSO_PIECES, Shrinkage, tangent_scales
-from robfit.solvers.solution import Solution
 
 
-class BoundedSolver(SmoothSolver, fits=DataFit, bounded=True):
+class BoundedSolver(SmoothSolver):
     def __init__(self, columns: Columns, datafit: DataFit, shrinkage: Shrinkage) -> None:
         super().__init__(columns, datafit, shrinkage)
         assert shrinkage.bound is not None
@@ -42,13 +42,13 @@ class BoundedSolver(SmoothSolver, fits=DataFit, bounded=True):
         return work.starts, LASSO_PIECES, scales, 1.0
 
     def _model_minimum(
-        self, pull: Floats, weights: Floats, lam: float, tolerance: float
+        self, neg_gradient: Floats, weights: Floats, lam: float, tolerance: float
     ) -> tuple[Floats, Floats]:
         minimum = super()._model_minimum
 
         def excess(multiplier: float) -> float:
             self._multiplier = multiplier
-            coef = minimum(pull, weights, lam, 0.0)[0]
+            coef = minimum(neg_gradient, weights, lam, 0.0)[0]
             return min(self._size(Solution(self._set.columns, coef)) / self._radius, 1e6) - 1
 
         high = 2 * self._multiplier or self._typical / self._rates.max() + 1e-300
@@ -56,12 +56,17 @@ class BoundedSolver(SmoothSolver, fits=DataFit, bounded=True):
             while excess(high) > 0:
                 high *= 4
             self._multiplier = brentq(excess, 0, high, xtol=1e-300, rtol=1e-14, disp=False)
-        return minimum(pull, weights, lam, 0.0)
+        return minimum(neg_gradient, weights, lam, 0.0)
 
     def _admit(self, lam: float) -> bool:
-        held = lam * self.shrinkage.entry_slopes + self._multiplier * self._rates
-        return self._set.admit_above(self.pulls() / held, 1.0)
+        levels = lam * self.shrinkage.entry_slopes + self._multiplier * self._rates
+        return self._set.admit_above(self.gradient_norms() / levels, 1.0)
 
-    def breach(self, solution: Solution) -> float:
+    def violation(self, solution: Solution) -> float:
         work, tables = self._set, self._tables(solution.lam)
-        return self._breach(self._pull()[work.columns], tables)
+        return self._violation(self._neg_gradient()[work.columns], tables)
+
+
+def smooth_solver(columns: Columns, datafit: DataFit, shrinkage: Shrinkage) -> SmoothSolver:
+    kind = SmoothSolver if shrinkage.bound is None else BoundedSolver
+    return kind(columns, datafit, shrinkage)

@@ -1,6 +1,6 @@
 """Coordinate descent on a penalized quadratic, finished by Newton steps on the active set.
 
-The quadratic is given by its Hessian `gram` and by `pull`, minus its gradient at `coef`. Group g
+The quadratic is given by its Hessian `gram` and its negative gradient at `coef`. Group g
 holds the coefficients starts[g]:starts[g + 1]; with t their norm and S the function that
 `pieces` tabulates, its penalty is
 
@@ -10,13 +10,13 @@ holds the coefficients starts[g]:starts[g + 1]; with t their norm and S the func
 import numpy as np
 
 from robfit.arrays import Floats, Ints
-from robfit.solvers.compiled import dpotrf, helper, kernel
+from robfit.compiled import dpotrf, helper, kernel
 
 FACTOR, UNIT, RIDGE = 0, 1, 2
 _END, _SLOPE, _BEND = 0, 1, 2
 _DONE, _TOO_BENT, _INDEFINITE = 0, 1, 2
 _UPPER = ord("L")  # Fortran's lower triangle is C's upper one
-_SLOW = 0.85  # sweeps give way to a factorization once they leave this share of the breach
+_SLOW = 0.85  # sweeps give way to a factorization once they leave this share of the violation
 _MOST_ENTRIES = 32  # that one factorization is extended by
 
 
@@ -68,9 +68,9 @@ def slopes(coef: Floats, starts: Ints, pieces: Floats, scales: Floats, lam: floa
 
 @kernel
 def violation(
-    pull: Floats, coef: Floats, starts: Ints, pieces: Floats, scales: Floats, lam: float
+    neg_gradient: Floats, coef: Floats, starts: Ints, pieces: Floats, scales: Floats, lam: float
 ) -> float:
-    """The largest breach of the first-order conditions."""
+    """The largest violation of the first-order conditions."""
     worst = 0.0
     for g in range(len(scales)):
         first, last = starts[g], starts[g + 1]
@@ -79,10 +79,10 @@ def violation(
         rate = slope / t + scales[g, RIDGE] * lam if t > 0 else 0.0
         total = 0.0
         for j in range(first, last):
-            total += (pull[j] - rate * coef[j]) ** 2
-        breach = np.sqrt(total) - (0.0 if t > 0 else slope)
-        if not breach <= worst:
-            worst = breach if breach == breach else np.inf
+            total += (neg_gradient[j] - rate * coef[j]) ** 2
+        violation = np.sqrt(total) - (0.0 if t > 0 else slope)
+        if not violation <= worst:
+            worst = violation if violation == violation else np.inf
     return worst
 
 
@@ -120,15 +120,15 @@ def add_penalty_terms(
 
 
 @helper
-def _move(gram: Floats, pull: Floats, j: int, step: float) -> None:
-    for i in range(len(pull)):
-        pull[i] -= step * gram[j, i]
+def _move(gram: Floats, neg_gradient: Floats, j: int, step: float) -> None:
+    for i in range(len(neg_gradient)):
+        neg_gradient[i] -= step * gram[j, i]
 
 
 @helper
 def _sweep(
     gram: Floats,
-    pull: Floats,
+    neg_gradient: Floats,
     coef: Floats,
     starts: Ints,
     pieces: Floats,
@@ -146,13 +146,13 @@ def _sweep(
                 row += abs(gram[i, j])
             curvature = max(curvature, row)
         for j in range(first, last):
-            target[j] = pull[j] + curvature * coef[j]
+            target[j] = neg_gradient[j] + curvature * coef[j]
         slope = _sparse_part(_norm(coef, first, last), g, pieces, scales, lam)[1]
         size = _norm(target, first, last)
         shrink = (1 - slope / size) / (curvature + scales[g, RIDGE] * lam) if size > slope else 0.0
         for j in range(first, last):
             if shrink * target[j] != coef[j]:
-                _move(gram, pull, j, shrink * target[j] - coef[j])
+                _move(gram, neg_gradient, j, shrink * target[j] - coef[j])
                 coef[j] = shrink * target[j]
 
 
@@ -236,8 +236,8 @@ def _follow(
 
 
 @helper
-def _pull_at(gram: Floats, pull: Floats, coef: Floats, trial: Floats) -> Floats:
-    after = pull.copy()
+def _neg_gradient_at(gram: Floats, neg_gradient: Floats, coef: Floats, trial: Floats) -> Floats:
+    after = neg_gradient.copy()
     for j in range(len(coef)):
         if trial[j] != coef[j]:
             _move(gram, after, j, trial[j] - coef[j])
@@ -266,7 +266,7 @@ def _active_set(
 @helper
 def _newton(
     gram: Floats,
-    pull: Floats,
+    neg_gradient: Floats,
     coef: Floats,
     starts: Ints,
     pieces: Floats,
@@ -278,9 +278,9 @@ def _newton(
     """Newton steps on the active set, which single columns may join and leave on the way."""
     groups, columns, signs, k = _active_set(coef, starts, scales, lam)
     room = min(len(coef), k + _MOST_ENTRIES)
-    factor, ascent, trial, after = np.empty((room, room)), np.empty(room), coef.copy(), pull
+    factor, ascent, trial, after = np.empty((room, room)), np.empty(room), coef.copy(), neg_gradient
     for i in range(k):
-        ascent[i], row = -pull[columns[i]], gram[columns[i]]
+        ascent[i], row = -neg_gradient[columns[i]], gram[columns[i]]
         for j in range(i, k):
             factor[i, j] = row[columns[j]]
         factor[i, i] = factor[i, i] * (1 + 1e-12) + 1e-100
@@ -289,7 +289,7 @@ def _newton(
         return _DONE if k == 0 else _TOO_BENT if bent and concave else _INDEFINITE
     for entries in range(_MOST_ENTRIES + 1):
         k = _follow(factor, ascent, columns, signs, k, trial)
-        after, best, excess = _pull_at(gram, pull, coef, trial), -1, tolerance
+        after, best, excess = _neg_gradient_at(gram, neg_gradient, coef, trial), -1, tolerance
         for g in range(0 if bent or entries == _MOST_ENTRIES or k == room else len(scales)):
             j, slope = starts[g], scales[g, FACTOR] * scales[g, UNIT] * pieces[0, _SLOPE] * lam
             if trial[j] == 0 and starts[g + 1] == j + 1 and 0 < slope < abs(after[j]) - excess:
@@ -300,13 +300,13 @@ def _newton(
         _extend(factor, columns[:k], gram[j], gram[j, j] + scales[best, RIDGE] * lam)
         columns[k], signs[k] = j, 1.0 if after[j] > 0 else -1.0
         ascent[k], k = -signs[k] * excess, k + 1
-    accepted = _accept(pull, coef, after, trial, starts, pieces, scales, lam)
+    accepted = _accept(neg_gradient, coef, after, trial, starts, pieces, scales, lam)
     return _TOO_BENT if bent and concave and not accepted else _DONE
 
 
 @helper
 def _accept(
-    pull: Floats,
+    neg_gradient: Floats,
     coef: Floats,
     after: Floats,
     trial: Floats,
@@ -315,17 +315,17 @@ def _accept(
     scales: Floats,
     lam: float,
 ) -> bool:
-    """Move towards `trial`, where the pull is `after`, as far as lowers the objective."""
+    """Move towards `trial`, whose negative gradient is `after`, while the objective falls."""
     before = penalty(coef, starts, pieces, scales, lam) * (1 + 1e-14)
     for _ in range(4):
         gain = before - penalty(trial, starts, pieces, scales, lam)
         for j in range(len(coef)):
-            gain += (trial[j] - coef[j]) * (pull[j] + after[j]) / 2
+            gain += (trial[j] - coef[j]) * (neg_gradient[j] + after[j]) / 2
         for j in range(len(coef)):
             if gain >= 0:
-                coef[j], pull[j] = trial[j], after[j]
+                coef[j], neg_gradient[j] = trial[j], after[j]
             else:
-                trial[j], after[j] = (trial[j] + coef[j]) / 2, (after[j] + pull[j]) / 2
+                trial[j], after[j] = (trial[j] + coef[j]) / 2, (after[j] + neg_gradient[j]) / 2
         if gain >= 0:
             return True
     return False
@@ -334,7 +334,7 @@ def _accept(
 @kernel
 def minimize(
     gram: Floats,
-    pull: Floats,
+    neg_gradient: Floats,
     coef: Floats,
     starts: Ints,
     pieces: Floats,
@@ -342,7 +342,7 @@ def minimize(
     lam: float,
     tolerance: float,
 ) -> bool:
-    """Move `coef`, and `pull` with it, to a stationary point, in a bounded amount of work.
+    """Move `coef`, and `neg_gradient` with it, to a stationary point, in a bounded amount of work.
 
     Returns False, early, if the quadratic has no minimum on the active set.
     """
@@ -350,19 +350,44 @@ def minimize(
     for _ in range(30):
         before = np.inf
         for _ in range(1 + len(coef) // 16):
-            _sweep(gram, pull, coef, starts, pieces, scales, lam, target)
-            breach = violation(pull, coef, *tables)
-            if breach <= tolerance and len(coef) > 64:
+            _sweep(gram, neg_gradient, coef, starts, pieces, scales, lam, target)
+            worst = violation(neg_gradient, coef, *tables)
+            if worst <= tolerance and len(coef) > 64:
                 return True
-            if breach > _SLOW * before:
+            if worst > _SLOW * before:
                 break
-            before = breach
+            before = worst
         for concave in (1.0, 0.0):
-            outcome = _newton(gram, pull, coef, starts, pieces, scales, lam, concave, tolerance)
+            outcome = _newton(
+                gram, neg_gradient, coef, starts, pieces, scales, lam, concave, tolerance
+            )
             if outcome != _TOO_BENT:
                 break
         if outcome == _INDEFINITE:
             return False
-        if not tolerance < violation(pull, coef, *tables) < np.inf:
+        if not tolerance < violation(neg_gradient, coef, *tables) < np.inf:
             break
     return True
+
+
+@kernel
+def step_descends(
+    before: Floats,
+    after: Floats,
+    eta: Floats,
+    moved: Floats,
+    weights: Floats,
+    factor: float,
+    longest: float,
+) -> bool:
+    """Did the scores move so nearly as the weights foretold that the step surely went down?
+
+    That cannot be told of a step over the `longest`, which may have leapt a whole hump of the loss.
+    """
+    foretold, missed, leaps = 0.0, 0.0, 0
+    for i in range(len(eta)):
+        step = moved[i] - eta[i]
+        foretold += weights[i] * step * step
+        leaps += abs(step) > longest
+        missed += max(0.0, step * (factor * (before[i] - after[i]) - weights[i] * step))
+    return not leaps and missed <= 0.5 * foretold < np.inf

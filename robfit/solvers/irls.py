@@ -10,12 +10,12 @@ from functools import cached_property
 import numpy as np
 
 from robfit.arrays import Floats, Ints
+from robfit.matrix.columns import Columns
+from robfit.matrix.solution import Solution
 from robfit.objective.datafit import DataFit
-from robfit.solvers import descent, products
+from robfit.solvers import descent
 from robfit.solvers.base import ON_PATH, Solver
-from robfit.solvers.columns import Columns
 from robfit.solvers.shrinkage import Shrinkage, tangent_scales
-from robfit.solvers.solution import Solution
 from robfit.solvers.wide import WideModel
 from robfit.solvers.working_set import WorkingSet
 
@@ -27,20 +27,20 @@ _LONGEST_LEAP = 20.0  # on a link's scale, beyond doubling
 Tables = tuple[Ints, Floats, Floats, float]
 
 
-class SmoothSolver(Solver, fits=DataFit):
+class SmoothSolver(Solver):
     def __init__(self, columns: Columns, datafit: DataFit, shrinkage: Shrinkage) -> None:
         super().__init__(columns, datafit, shrinkage)
         self._set = WorkingSet(columns, shrinkage, datafit.total)
         self._per_row = 1 / datafit.total
 
     def restart(self, solution: Solution) -> None:
-        self._set.reset(solution.dense(len(self.columns.z)))
+        self._set.reset(solution.dense(len(self.columns)))
         self.reweigh(self.datafit)
 
     def reweigh(self, datafit: DataFit) -> None:
         """Stay where it stands, under another data fit with the same total weight."""
         self.datafit, work = datafit, self._set
-        self.eta = products.combine(self.columns.z, work.columns, work.coef, datafit.sample.offset)
+        self.eta = self.columns.matrix.combine(work.columns, work.coef, datafit.sample.offset)
         self.score, self._curvature = datafit.derivatives(self.eta)
         self._counted = datafit.sample.leverage > 0
         self._all_count = self._counted.all()
@@ -58,12 +58,12 @@ class SmoothSolver(Solver, fits=DataFit):
         limit = tolerance * self._typical + 10 * self._noise
         work.admit_likely(0.95 * lam)
         for _ in range(MAX_STEPS):
-            pull = products.correlate(self.columns.z, work.columns, self.score, self._per_row)
-            breach = self._breach(pull, self._tables(lam))
-            if breach <= limit:
+            neg_gradient = self.columns.matrix.correlate(self.score, work.columns, self._per_row)
+            violation = self._violation(neg_gradient, self._tables(lam))
+            if violation <= limit:
                 if converged := not self._admit(lam):
                     break
-            elif not self._step(pull, lam, max(limit / 2, breach / 1000)):
+            elif not self._step(neg_gradient, lam, max(limit / 2, violation / 1000)):
                 break
         return Solution(work.columns, work.coef, lam, converged)
 
@@ -71,16 +71,18 @@ class SmoothSolver(Solver, fits=DataFit):
         """The working set's penalty, as the kernels take it."""
         return self._set.starts, self.shrinkage.pieces, self._set.scales, lam
 
-    def _breach(self, pull: Floats, tables: Tables) -> float:
-        return descent.violation(pull, self._set.coef, *tables)
+    def _violation(self, neg_gradient: Floats, tables: Tables) -> float:
+        return descent.violation(neg_gradient, self._set.coef, *tables)
 
     def _admit(self, lam: float) -> bool:
         return self._set.admit_violators(self.score, lam)
 
-    def _step(self, pull: Floats, lam: float, tolerance: float) -> bool:
+    def _step(self, neg_gradient: Floats, lam: float, tolerance: float) -> bool:
         """One step down; False if none can be found."""
         while self._damping < _MOST_DAMPING:
-            share = self._advance(*self._model_minimum(pull, self._weights(), lam, tolerance), lam)
+            share = self._advance(
+                *self._model_minimum(neg_gradient, self._weights(), lam, tolerance), lam
+            )
             if share == 1:
                 self._daring = 0.0 if self._damping else min(1.0, self._daring + 0.5)
                 self._damping = self._damping / 10 if self._damping > _LEAST_DAMPING else 0.0
@@ -106,7 +108,7 @@ class SmoothSolver(Solver, fits=DataFit):
         return len(self._set.columns) > 2.5 * len(self.eta) + 100
 
     def _model_minimum(
-        self, pull: Floats, weights: Floats, lam: float, tolerance: float
+        self, neg_gradient: Floats, weights: Floats, lam: float, tolerance: float
     ) -> tuple[Floats, Floats]:
         """The minimum of the penalized quadratic, and the weights that the quadratic had."""
         work, tables = self._set, self._tables(lam)
@@ -115,14 +117,17 @@ class SmoothSolver(Solver, fits=DataFit):
             wide = self._wide.minimum
             return wide(work.columns, work.starts, scales, work.coef, score, weights, lam), weights
         (gram, weights), coef = work.gram(weights), work.coef.copy()
-        if not descent.minimize(gram, pull.copy(), coef, *tables, tolerance) and self._daring > 0:
+        if (
+            not descent.minimize(gram, neg_gradient.copy(), coef, *tables, tolerance)
+            and self._daring > 0
+        ):
             self._daring = self._daring / 2 - 0.5
-            return self._model_minimum(pull, self._weights(), lam, tolerance)
+            return self._model_minimum(neg_gradient, self._weights(), lam, tolerance)
         return coef, weights
 
     @cached_property
     def _wide(self) -> WideModel:
-        return WideModel(self.columns.z)
+        return WideModel(self.columns.matrix, len(self.columns))
 
     def _safe_part(self, eta: Floats) -> float:
         """A GLM's loss is flat far out, and a step that leaps there never comes back."""
@@ -132,19 +137,19 @@ class SmoothSolver(Solver, fits=DataFit):
     def _advance(self, coef: Floats, weights: Floats, lam: float) -> float:
         """Move towards `coef` as far as lowers the objective; returns the share of the way."""
         work, tables = self._set, self._tables(lam)
-        eta = products.combine(self.columns.z, work.columns, coef - work.coef, self.eta)
+        eta = self.columns.matrix.combine(work.columns, coef - work.coef, self.eta)
         if not self.datafit.family.linear and (part := self._safe_part(eta)) < 1:
             coef, eta = work.coef + part * (coef - work.coef), self.eta + part * (eta - self.eta)
         moved = eta if self._all_count else np.where(self._counted, eta, self.eta)
         for share in (1.0, 0.4, 0.16):
             score, curvature = self.datafit.derivatives(eta)
-            held = share == 1 and products.model_held(
+            descends = share == 1 and descent.step_descends(
                 self.score, score, self.eta, moved, weights, self._per_row, self._longest
             )
-            if not held:
+            if not descends:
                 saved = descent.penalty(work.coef, *tables) - descent.penalty(coef, *tables)
-                held = self._rises_less(eta, score, curvature, saved / self._per_row)
-            if held:
+                descends = self._rises_less(eta, score, curvature, saved / self._per_row)
+            if descends:
                 work.coef, self.eta, self.score, self._curvature = coef, eta, score, curvature
                 return share
             coef, eta = work.coef + 0.4 * (coef - work.coef), self.eta + 0.4 * (eta - self.eta)

@@ -7,11 +7,11 @@ import numpy as np
 from scipy.sparse import block_diag, csr_array
 
 from robfit.arrays import Bools, Floats, Ints
+from robfit.matrix.columns import Standardization
+from robfit.matrix.solution import Solution
 from robfit.objective.penalties import Lasso, Penalty
 from robfit.solvers import descent
-from robfit.solvers.columns import Columns
 from robfit.solvers.descent import FACTOR, RIDGE, UNIT
-from robfit.solvers.solution import Solution
 
 LASSO_PIECES = np.array(Lasso().pieces)
 
@@ -23,7 +23,7 @@ class Bound:
     radius: float
     groups: Bools
 
-    def rates(self, columns: Columns) -> Floats:
+    def rates(self, columns: Standardization) -> Floats:
         """What a unit of the bound's multiplier adds to each group's slope."""
         return np.sqrt(columns.group_sums(columns.spread**-2.0)) * self.groups
 
@@ -56,7 +56,7 @@ class Shrinkage:
 
     @property
     def entry_slopes(self) -> Floats:
-        """The pull, per unit of lambda, that a group at 0 withstands."""
+        """The size of the gradient, per unit of lambda, that a group at 0 withstands."""
         slopes = self.scales[:, FACTOR] * self.scales[:, UNIT]
         return slopes * self.pieces[0, 1] if self.pieces[0, 1] else slopes
 
@@ -65,21 +65,23 @@ class Shrinkage:
         """The groups that are not penalized at all."""
         return (self.scales[:, FACTOR] == 0) & (self.scales[:, RIDGE] == 0)
 
-    def holds_slopes(self, columns: Columns) -> bool:
+    def bounds_slopes(self, columns: Standardization) -> bool:
         """Does the penalty grow without bound in every slope, so that none can run off?"""
         rising = (self.pieces[-1, 1] > 0) & (self.scales[:, FACTOR] > 0)
-        held = rising | (self.scales[:, RIDGE] > 0) | self.barred | (columns.ranks == 0)
-        return bool(held[1:].all())
+        bounded = rising | (self.scales[:, RIDGE] > 0) | self.barred | (columns.ranks == 0)
+        return bool(bounded[1:].all())
 
-    def value(self, columns: Columns, solution: Solution) -> float:
+    def value(self, columns: Standardization, solution: Solution) -> float:
         groups = columns.groups_in(solution.support)
         members, starts = columns.members(groups)
         tables = (starts, self.pieces, self.scales[groups], float(solution.lam))
         return descent.penalty(solution.at(members), *tables)
 
-    def derivatives(self, columns: Columns, solution: Solution) -> tuple[Ints, Floats, csr_array]:
+    def derivatives(
+        self, columns: Standardization, solution: Solution
+    ) -> tuple[Ints, Floats, csr_array]:
         """The active groups' columns, and the gradient and Hessian there in the data's units."""
-        groups, dense = columns.groups_in(solution.support), solution.dense(len(columns.z))
+        groups, dense = columns.groups_in(solution.support), solution.dense(len(columns))
         gradients, hessians = [], []
         for part in np.array_split(groups, len(groups) // 200 + 1):
             (members, starts), every = columns.members(part), np.arange(len(part))

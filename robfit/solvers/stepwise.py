@@ -3,7 +3,7 @@
 import numpy as np
 
 from robfit.arrays import Floats, Ints
-from robfit.solvers.compiled import helper, kernel
+from robfit.compiled import helper, kernel
 
 PADDING = -1  # fills out short lists of columns
 _PATIENCE = 8  # forward steps past the last one that gained more than noise would
@@ -46,15 +46,15 @@ def _forward(
     Fills `order` and a row of `factor` for each column taken, and returns their number.
     """
     m = len(block) - 1
-    left, pull = np.empty(m + 1), np.empty(m + 1)
+    left, neg_gradient = np.empty(m + 1), np.empty(m + 1)
     for a in range(m + 1):
-        left[a], pull[a] = _dot(block[a], block[a]), _dot(block[a], block[m])
+        left[a], neg_gradient[a] = _dot(block[a], block[a]), _dot(block[a], block[m])
     k, lead, idle = 0, 0.0, 0
     for step in range(m):
         best, gain = step, -1.0
         for a in range(m if step >= given else 0):
-            if left[a] > 1e-9 and pull[a] * pull[a] > gain * left[a]:
-                best, gain = a, pull[a] * pull[a] / left[a]
+            if left[a] > 1e-9 and neg_gradient[a] * neg_gradient[a] > gain * left[a]:
+                best, gain = a, neg_gradient[a] * neg_gradient[a] / left[a]
         if k == len(order) or idle >= _PATIENCE + k // 4 or (step >= given and gain < 0):
             break
         if left[best] <= 1e-9:
@@ -70,7 +70,7 @@ def _forward(
         for a in range(m + 1):
             row[a] *= inverse
             left[a] -= row[a] * row[a]
-            pull[a] -= row[a] * along
+            neg_gradient[a] -= row[a] * along
         order[k], left[best], k = best, 0.0, k + 1
         if step >= given:
             lead += (rows - k) * np.log(before / max(left[m], _EXACT_FIT)) - noise

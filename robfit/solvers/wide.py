@@ -8,20 +8,19 @@ import numpy as np
 from scipy.linalg import lapack
 
 from robfit.arrays import Floats, Ints
-from robfit.solvers import products
+from robfit.matrix.products import Matrix
 from robfit.solvers.descent import FACTOR, RIDGE
 
 _TETHER = 1e-3  # a group with no ridge term is tied to where it stood by this share of the weights
-_BLOCK_CELLS = 1 << 20
 _MOST_STEPS = 30
 
 
 class WideModel:
     """It keeps the n x n matrix sum(z_j z_j' / ridge_j) over the active columns between calls."""
 
-    def __init__(self, z: Floats) -> None:
-        self._z, self._held = z, np.zeros(len(z))
-        self._outer = np.zeros((z.shape[1], z.shape[1]))
+    def __init__(self, z: Matrix, width: int) -> None:
+        self._z, self._factors = z, np.zeros(width)
+        self._outer = np.zeros((z.rows, z.rows))
 
     def minimum(
         self,
@@ -37,19 +36,19 @@ class WideModel:
         z, sizes, root = self._z, np.diff(starts), np.sqrt(weights)
         ridge = np.repeat(scales[:, RIDGE], sizes)
         tether = np.where(ridge > 0, 0.0, _TETHER * weights.sum())
-        fitted = root * products.combine(z, columns, coef, np.zeros(len(root)))
+        fitted = root * z.combine(columns, coef, np.zeros(len(root)))
 
         def primal(dual: Floats) -> tuple[Floats, float]:
-            pull = products.correlate(z, columns, score - root * dual, 1.0) + tether * coef
-            norms = np.sqrt(np.add.reduceat(pull**2, starts[:-1])) + 1e-300
-            new = pull * np.repeat(np.maximum(1 - scales[:, FACTOR] / norms, 0), sizes)
+            neg_gradient = z.correlate(score - root * dual, columns) + tether * coef
+            norms = np.sqrt(np.add.reduceat(neg_gradient**2, starts[:-1])) + 1e-300
+            new = neg_gradient * np.repeat(np.maximum(1 - scales[:, FACTOR] / norms, 0), sizes)
             new /= ridge + tether
             return new, dual @ (dual / 2 + fitted) + (ridge + tether) @ new**2 / 2
 
         dual = np.zeros(len(root))
         new, value = primal(dual)
         for _ in range(_MOST_STEPS):
-            gradient = dual - root * products.combine(z, columns, new - coef, np.zeros(len(root)))
+            gradient = dual - root * z.combine(columns, new - coef, np.zeros(len(root)))
             hessian = self._curvature(columns, new != 0, ridge, tether, lam) * np.outer(root, root)
             step = lapack.dposv(hessian + np.eye(len(root)), gradient)[1]
             active, before = new != 0, value
@@ -67,22 +66,12 @@ class WideModel:
     def _curvature(
         self, columns: Ints, active: np.ndarray, ridge: Floats, tether: Floats, lam: float
     ) -> Floats:
-        wanted, ridged = np.zeros(len(self._z)), active & (ridge > 0)
+        wanted, ridged = np.zeros(len(self._factors)), active & (ridge > 0)
         wanted[columns[ridged]] = lam / ridge[ridged]  # the same at every lambda
-        changed = np.flatnonzero(np.abs(wanted - self._held) > 1e-9 * wanted)
-        self._outer += outer_sum(self._z, changed, (wanted - self._held)[changed])
-        self._held[changed] = wanted[changed]
+        changed = np.flatnonzero(np.abs(wanted - self._factors) > 1e-9 * wanted)
+        self._outer += self._z.outer(changed, (wanted - self._factors)[changed])
+        self._factors[changed] = wanted[changed]
         tied = tether > 0
-        return self._outer / (lam or 1) + outer_sum(
-            self._z, columns[tied & active], 1 / tether[tied & active]
+        return self._outer / (lam or 1) + self._z.outer(
+            columns[tied & active], 1 / tether[tied & active]
         )
-
-
-def outer_sum(z: Floats, columns: Ints, factors: Floats) -> Floats:
-    """The n x n matrix sum(factor_j z_j z_j') over some columns."""
-    n = z.shape[1]
-    total, step = np.zeros((n, n)), max(1, _BLOCK_CELLS // n)
-    for at in range(0, len(columns), step):
-        block = z[columns[at : at + step]]
-        total += (block.T * factors[at : at + step]) @ block
-    return total

@@ -3,9 +3,7 @@
 import numpy as np
 
 from robfit.arrays import Floats, Ints
-from robfit.solvers import products
-from robfit.solvers.columns import Columns
-from robfit.solvers.screening import Screen
+from robfit.matrix.columns import Columns
 from robfit.solvers.shrinkage import Shrinkage
 
 _SMALL_GRAM = 200_000  # multiplications below which the Gram matrix is simply made anew
@@ -21,8 +19,9 @@ class WorkingSet:
         slopes = shrinkage.entry_slopes
         self._usable = (columns.ranks > 0) & ~shrinkage.barred
         self._always = np.flatnonzero(self._usable & (slopes == 0))
-        self._screen = Screen(columns, 1 / (total * np.where(slopes > 0, slopes, np.inf)))
-        self._used, self._gram = np.zeros(columns.z.shape[1]), np.empty((0, 0))
+        inverse_slopes = 1 / (total * np.where(slopes > 0, slopes, np.inf))
+        self._screen = columns.matrix.entry_levels(columns.starts, inverse_slopes)
+        self._used, self._gram = np.zeros(columns.matrix.rows), np.empty((0, 0))
 
     def reset(self, coef: Floats) -> None:
         """Hold only the free groups and those with a coefficient, given a dense vector of them."""
@@ -36,7 +35,7 @@ class WorkingSet:
         self.coef = coef[self.columns]
 
     def admit_violators(self, score: Floats, lam: float) -> bool:
-        """Check the first-order conditions outside the set; admit the groups that breach them."""
+        """Check the first-order conditions outside the set; admit the groups that violate them."""
         if self._outside.any():
             self._screen.update(score, self._outside, lam)
         return self.admit_likely(lam)
@@ -78,14 +77,14 @@ class WorkingSet:
         """The set's Gram matrix, in the corner of a larger one, and the weights that it has."""
         k, known = len(self.columns), self._known
         if k > len(self._gram):
-            room = min(3 * k // 2 + 16, len(self._columns.z))
+            room = min(3 * k // 2 + 16, len(self._columns))
             grown = np.empty((room, room))
             grown[:known, :known] = self._gram[:known, :known]
             self._gram = grown
         small = k * k * len(weights) < _SMALL_GRAM
         if (k - known > known and k - known > 8) or small:
             known = 0
-        z, slack = self._columns.z, _SLACK if len(weights) > 3 * k else _SLACK / 100
-        products.update_gram(self._gram, z, self.columns, known, self._used, weights, slack)
+        z, slack = self._columns.matrix, _SLACK if len(weights) > 3 * k else _SLACK / 100
+        z.update_gram(self._gram, self.columns, known, self._used, weights, slack)
         self._known = k
         return self._gram, self._used

@@ -21,9 +21,9 @@ from scipy.signal import lfilter
 from scipy.special import expit
 
 import robfit
-from robfit.inference.bootstrap import bootstrap_intervals
-from robfit.inference.debiased import debiased_table
-from robfit.inference.stability import stability
+from robfit.resampling.bootstrap import bootstrap_intervals
+from robfit.resampling.debiased import debiased_table
+from robfit.resampling.stability import stability
 
 CROWD = 30  # the effects fall at random among the first columns, so some are neighbours
 WEAK = np.array([1.0, 2.0, 3.0])  # in standard errors

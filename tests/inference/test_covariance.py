@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import robfit
-from robfit.solvers.solution import Solution
+from robfit.matrix.solution import Solution
 from tests.support.small_models import FORMULA, small_frame
 
 CASES = json.loads((Path(__file__).parents[1] / "reference" / "cases.json").read_text())
@@ -71,7 +71,7 @@ def test_glmrob(case):
     # The quasi-likelihood may have several roots, so stand at the one that R reached.
     model, root = fitted(case, loss="huber"), list(case.get("coef_exact", case["coef"]).values())
     estimate, coef = model._estimate, Solution(np.arange(len(root)), np.array(root))
-    model._estimate = replace(estimate, coef=coef, eta=coef.predict(estimate.data.x))
+    model._model = replace(estimate, coef=coef, eta=coef.predict(estimate.data.x))
     assert_errors(model, "model", case.get("se_exact", case["se"]), rtol=1e-4)
     np.testing.assert_allclose(model.robustness_weights, case["robustness_weights"], atol=1e-2)
 

@@ -7,10 +7,11 @@ import pandas as pd
 import pytest
 
 import robfit
+from robfit.matrix.columns import standardize
+from robfit.model.refit import Refitter
 from robfit.parallel import numerics
-from robfit.selection.refit import Refitter
-from robfit.solvers.base import EXACT, solver_for
-from robfit.solvers.columns import standardize
+from robfit.solvers.base import EXACT
+from robfit.solvers.table import solver_for
 from tests.support.small_models import FORMULA, small_frame, wide_arrays
 
 LOSSES = ["classical", "huber", "tukey", "welsch", "cauchy", "hampel"]
@@ -26,13 +27,13 @@ def refitted(model, row, step):
     mass = 1 + step * (np.arange(len(sample)) == row)
     datafit = estimate.datafit.on(replace(sample, leverage=sample.leverage * mass))
     datafit.total = float(sample.weights @ mass)
-    if estimate.options.relax:
+    if estimate.settings.relax:
         coef = Refitter(data, estimate.coef.support, estimate.weights).fit(datafit, estimate.coef)
         return coef.coef.dense(data.x.shape[1] + 1)
-    layout = (data.intercept, data.starts, estimate.options.standardize, data.excluded)
+    layout = (data.intercept, data.starts, estimate.settings.standardize, data.excluded)
     columns = standardize(data.x, estimate.weights, *layout)
     solver = solver_for(columns, datafit, estimate.shrinkage)
-    solver.restart(estimate.standardized)
+    solver.restart(columns.from_data(estimate.penalized))
     return columns.to_data(solver.solve(model.lam, EXACT)).dense(data.x.shape[1] + 1)
 
 

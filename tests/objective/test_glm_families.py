@@ -8,10 +8,10 @@ from scipy import stats
 from scipy.special import expit, logit
 
 from robfit.errors import InputError
-from robfit.objective.datafit import Sample
 from robfit.objective.families import Family, Response
 from robfit.objective.glm import Binomial, Gamma, Poisson
 from robfit.objective.losses import Classical, Huber, Tukey, Welsch
+from robfit.objective.sample import Sample
 
 
 def sample_of(y, weights=1.0):

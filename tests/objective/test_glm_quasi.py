@@ -9,7 +9,7 @@ import pytest
 from scipy import integrate, stats
 
 from robfit.errors import InputError
-from robfit.objective.datafit import Sample
+from robfit.objective.datafits import datafit_for
 from robfit.objective.glm import Binomial, Gamma, GLMFamily, Poisson
 from robfit.objective.losses import (
     Cauchy,
@@ -21,6 +21,7 @@ from robfit.objective.losses import (
     Tukey,
     Welsch,
 )
+from robfit.objective.sample import Sample
 
 ROOT = Path(__file__).parents[2]
 
@@ -133,7 +134,7 @@ def test_moments_match_brute_force(loss, family, size, position):
         expected = [mass @ psi, mass @ (psi * residual), mass @ psi**2]
         np.testing.assert_allclose(moments[:3, 0], expected, atol=2e-6)
     else:
-        fit = family.datafit(loss, sample_of(y[:1], size, stretch))
+        fit = datafit_for(family, loss, sample_of(y[:1], size, stretch))
         information = fit.irls_weights(np.array([position], dtype=float))
         slope, square = fit.expected(np.array([position], dtype=float))
         np.testing.assert_allclose([slope, square], [information, stretch * information])
@@ -144,7 +145,7 @@ def test_moments_match_brute_force(loss, family, size, position):
 def test_the_score_has_the_moments_that_the_model_implies(loss, family, weight):
     for eta in (-2.2, 0.4):
         y, mass = outcomes(family, weight, eta)
-        fit = family.datafit(loss, sample_of(y, weight, leverage=0.6))
+        fit = datafit_for(family, loss, sample_of(y, weight, leverage=0.6))
         score, curvature = fit.derivatives(np.full(len(y), eta))
         slope, square = fit.on(fit.sample.take([0])).expected(np.array([eta]))
         assert abs(mass @ score) < 1e-6 * np.sqrt(square[0])
@@ -158,7 +159,7 @@ def test_the_score_has_the_moments_that_the_model_implies(loss, family, weight):
 def test_score_and_curvature_are_derivatives_of_the_loss(loss, family, weight):
     y, eta = scattered(family, weight)
     stretch = np.append(np.ones(20), [0.2, 0.7, 1.5, 3])
-    fit, step = family.datafit(loss, sample_of(y, weight, stretch, 0.8)), 1e-6
+    fit, step = datafit_for(family, loss, sample_of(y, weight, stretch, 0.8)), 1e-6
     score, curvature = fit.derivatives(eta)
     fall = (fit.losses(eta - step) - fit.losses(eta + step)) / (2 * step)
     bend = (fit.derivatives(eta - step)[0] - fit.derivatives(eta + step)[0]) / (2 * step)
@@ -174,7 +175,7 @@ def test_the_loss_is_the_integral_of_the_score_from_a_perfect_fit(loss, family, 
     link, steps = family.link_function, 4001
     perfect = link.eta(np.clip(family.position_of(y), -22, 22))
     path = np.linspace(perfect, eta, steps, axis=1)
-    fit = family.datafit(loss, sample_of(np.repeat(y, steps), weight))
+    fit = datafit_for(family, loss, sample_of(np.repeat(y, steps), weight))
     area = integrate.simpson(fit.derivatives(path.ravel())[0].reshape(path.shape), x=path)
     fit = fit.on(sample_of(y, weight))
     np.testing.assert_allclose(fit.losses(eta), -area, rtol=1e-5, atol=1e-5)
@@ -185,7 +186,7 @@ def test_the_loss_is_the_integral_of_the_score_from_a_perfect_fit(loss, family, 
 @each_model
 def test_rows_get_the_same_answer_alone_as_among_others(loss, family, weight):
     y, eta = scattered(family, weight)
-    together = family.datafit(loss, sample_of(y, weight))
+    together = datafit_for(family, loss, sample_of(y, weight))
     apart = together.on(sample_of(y, weight, 1 + 1e-12 * np.arange(len(y))))
     for method in ("losses", "expected"):
         answers = [getattr(fit, method)(eta) for fit in (together, apart)]
@@ -195,7 +196,7 @@ def test_rows_get_the_same_answer_alone_as_among_others(loss, family, weight):
 @each_model
 def test_the_classical_loss_is_half_the_deviance(family, weight):
     y, eta = scattered(family, weight)
-    losses = family.datafit(Classical(), sample_of(y, weight)).losses(eta)
+    losses = datafit_for(family, Classical(), sample_of(y, weight)).losses(eta)
     law, unit = distribution(family, weight, eta)
     perfect = family.link_function.eta(np.clip(family.position_of(y), -30, 30))
     best = distribution(family, weight, perfect)[0]
@@ -207,7 +208,7 @@ def test_the_classical_loss_is_half_the_deviance(family, weight):
 
 
 def test_the_bernoulli_huber_loss_is_bounded():
-    fit = Binomial().datafit(Huber(), sample_of([0, 1]))
+    fit = datafit_for(Binomial(), Huber(), sample_of([0, 1]))
     np.testing.assert_allclose(fit.losses(np.array([80.0, -80])), 2.7526, atol=5e-5)
 
 
@@ -225,7 +226,7 @@ def test_the_bernoulli_huber_loss_is_bounded():
 def test_everything_is_finite_at_the_extremes(loss, family, y, weight):
     y, eta = (grid.ravel() for grid in np.meshgrid(y, [-1e100, -700, -40, 0, 27.6, 700, 1e100]))
     sample = sample_of(y, weight, np.where(np.arange(len(y)) % 9, 1, 0.5))
-    fit = family.datafit(loss, sample)
+    fit = datafit_for(family, loss, sample)
     positive = [fit.irls_weights(eta), *fit.expected(eta), family.deviance(y, eta)]
     signed = [fit.losses(eta), *fit.derivatives(eta), family.normal_scores(sample, eta)]
     signed += [family.pearson_residuals(sample, eta), family.deviance_residuals(sample, eta)]
@@ -234,14 +235,14 @@ def test_everything_is_finite_at_the_extremes(loss, family, y, weight):
 
 
 def test_a_rejected_count_has_no_weight():
-    fit = Poisson(0).datafit(Tukey(), sample_of([5, 50]))
+    fit = datafit_for(Poisson(0), Tukey(), sample_of([5, 50]))
     np.testing.assert_allclose(fit.irls_weights(np.log([5.0, 5.0])), [5, 0])
     np.testing.assert_allclose(fit.robustness_weights(np.log([5.0, 5.0])), [1, 0])
 
 
 def test_a_loss_that_is_not_smooth_is_refused():
     with pytest.raises(InputError, match="does not suit the Poisson family"):
-        Poisson().datafit(Loss(), sample_of([1, 2]))
+        datafit_for(Poisson(), Loss(), sample_of([1, 2]))
 
 
 def test_a_new_family_needs_only_its_distribution():
@@ -265,7 +266,7 @@ def test_a_new_family_needs_only_its_distribution():
             return np.exp(-outcome / mean)
 
     y, eta = scattered(Gamma(), 1.0)
-    new, known = (family.datafit(Tukey(), sample_of(y)) for family in (Exponential(), Gamma()))
+    new, known = (datafit_for(family, Tukey(), sample_of(y)) for family in (Exponential(), Gamma()))
     np.testing.assert_allclose(new.derivatives(eta), known.derivatives(eta), atol=1e-7)
     np.testing.assert_allclose(new.losses(eta), known.losses(eta), atol=1e-7)
 
@@ -303,7 +304,7 @@ def test_glmrob_solves_the_same_equations(case):
     family = {"poisson": Poisson(0), "binomial": Binomial(), "Gamma": Gamma()}[case["family"]]
     family = family.estimated(Huber(), sample, eta, x.shape[1])
     assert family.scale**2 == pytest.approx(case.get("dispersion_exact") or 1, rel=1e-7)
-    fit = family.datafit(Huber(), sample)
+    fit = datafit_for(family, Huber(), sample)
     score, curvature = fit.derivatives(eta)
     step = np.linalg.solve(x.T * curvature @ x, x.T @ score)
     np.testing.assert_allclose(coefficients + step, coefficients, rtol=1e-7, atol=1e-7)

@@ -107,12 +107,12 @@ def test_fewer_ties_are_named_only_if_they_take_over_the_fit():
 def test_no_convergence_names_lambda():
     model = robfit.fit("y ~ x1", small_frame(), lam=0.125)
     stopped = replace(model._estimate.penalized, converged=False)
-    model._estimate = replace(model._estimate, penalized=stopped)
+    model._model = replace(model._estimate, penalized=stopped)
     assert not model.converged
     assert "did not converge at lambda = 0.125" in concerns(model._design, model._estimate)[0]
     assert "did not converge at lambda = 0.125" in text(model)
     record = model._estimate.path
-    record = replace(record, trace=replace(record.trace, solutions=[stopped]))
+    record = replace(record, solutions=[stopped])
     assert "lambda = 0.125" in path_concerns(record)[0]
 
 

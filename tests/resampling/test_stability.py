@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import robfit
-from robfit.inference.stability import _Halves
+from robfit.resampling.stability import _Halves
 from tests.support.resample_data import linear, linear_fit, predictors, stable
 
 
@@ -34,7 +34,7 @@ def test_the_strongest_term_is_kept_when_there_is_room_for_one():
 def test_halves_are_disjoint_and_share_out_each_class(n):
     x, y = predictors(np.random.default_rng(0), n, 4), np.arange(n) % 10 == 0
     estimate = robfit.fit_matrix(x, y, family="binomial")._estimate
-    halves = _Halves(estimate.data, estimate.options, 1)
+    halves = _Halves(estimate.data, estimate.settings, 1)
     for seed in range(5):
         first, second = halves.rows(seed, 0), halves.rows(seed, 1)
         assert len(first) == len(second) == 20 == len(np.setdiff1d(first, second))

@@ -4,9 +4,9 @@ import numpy as np
 from scipy.signal import lfilter
 
 import robfit
-from robfit.inference.bootstrap import bootstrap_intervals
-from robfit.inference.debiased import debiased_table
-from robfit.inference.stability import stability
+from robfit.resampling.bootstrap import bootstrap_intervals
+from robfit.resampling.debiased import debiased_table
+from robfit.resampling.stability import stability
 
 
 def predictors(rng, n, p):
@@ -30,11 +30,13 @@ def linear_fit(seed, n=80, p=30, outliers=0, **options):
 def debiased(fit, columns=None, **options):
     design = fit._design
     every = np.arange(1 - design.intercept, len(design.names) + 1)
-    return debiased_table(design, fit._estimate, every if columns is None else columns, **options)
+    return debiased_table(
+        design, fit._estimate, fit._options, every if columns is None else columns, **options
+    )
 
 
 def bootstrap(fit, columns, **options):
-    return bootstrap_intervals(fit._design, fit._estimate, columns, **options)
+    return bootstrap_intervals(fit._design, fit._estimate, fit._options, columns, **options)
 
 
 def stable(fit, **options):
@@ -49,6 +51,6 @@ def everything(fit, **running):
         debiased(fit, **running),
         bootstrap(fit, [0, 1, 2], level=0.5, resamples=4, **running),
         stable(fit, subsamples=6, **running).frequencies,
-        validated._estimate.path.trace.criterion,
+        validated.path.criterion,
     )
     return np.concatenate([np.ravel(part) for part in parts])

@@ -7,13 +7,13 @@ from scipy.special import betainc, expit, logit
 
 from robfit.arrays import Floats, Ints
 from robfit.errors import InputError, one_of
-from robfit.objective.datafit import Sample
 from robfit.objective.families import Response
 from robfit.objective.glm.counts import CountFamily, fractional
 from robfit.objective.glm.family import refuse
 from robfit.objective.glm.links import ComplementaryLogLog, Link, Probit
 from robfit.objective.glm.special import log_ratio_term, stirling
-from robfit.objective.losses import SmoothLoss
+from robfit.objective.losses import Huber, SmoothLoss
+from robfit.objective.sample import Sample
 
 _LINKS = {"logit": Link(), "probit": Probit(), "cloglog": ComplementaryLogLog()}
 _MOST_TRIALS = 1e15
@@ -39,8 +39,7 @@ class Binomial(CountFamily):
     """
 
     link: str = "logit"
-    names = ("binomial", "logistic")
-    default_loss = "huber"
+    default_loss = Huber()
     separable = True
 
     def __post_init__(self) -> None:

@@ -1,24 +1,22 @@
-"""The term that makes the robust score unbiased: the drift, E psi times the residual's gain.
+"""The Fisher-consistency correction of the robust score: E psi times the residual's gain.
 
-The gain is (d mean / d position) / sd. Rows that share a distribution read the drift from a
+The gain is (d mean / d position) / sd. Rows that share a distribution read the correction from a
 table of polynomials whose pieces end at its kinks; other rows compute it afresh.
 """
 
 from abc import ABC, abstractmethod
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from robfit.arrays import Floats, Ints
+from robfit.objective.glm.family import GLMFamily
+from robfit.objective.glm.moments import psi_moments
 from robfit.objective.glm.quadrature import NODE_WEIGHTS, in_blocks, integral_rule
 from robfit.objective.losses import SmoothLoss
 
-if TYPE_CHECKING:
-    from robfit.objective.glm.family import GLMFamily
-
 FAR = 1000.0  # stands for the infinite position of a y on the boundary
-_NEGLIGIBLE = 1e-12  # a drift this small at the last landmark is on its way to 0
+_NEGLIGIBLE = 1e-12  # a correction this small at the last landmark is on its way to 0
 _DEGREE = 7
 _POINTS = (1 - np.cos(np.linspace(0, np.pi, _DEGREE + 1))) / 2
 _TO_POWERS = np.linalg.inv(np.vander(_POINTS))
@@ -28,12 +26,12 @@ class Consistency(ABC):
     """The moments of psi for a set of rows, as functions of their positions."""
 
     @abstractmethod
-    def drift(self, position: Floats) -> tuple[Floats, Floats]:
-        """The drift and its derivative."""
+    def correction(self, position: Floats) -> tuple[Floats, Floats]:
+        """The correction and its derivative."""
 
     @abstractmethod
     def integral(self, start: Floats, end: Floats) -> Floats:
-        """The integral of the drift."""
+        """The integral of the correction."""
 
     @abstractmethod
     def spread(self, position: Floats) -> tuple[Floats, Floats]:
@@ -43,14 +41,14 @@ class Consistency(ABC):
 class Constant(Consistency):
     """For residuals whose distribution does not depend on the mean."""
 
-    def __init__(self, drift: Floats, slope: Floats, variance: Floats) -> None:
-        self._drift, self._spread = (drift, np.zeros(len(drift))), (slope, variance)
+    def __init__(self, correction: Floats, slope: Floats, variance: Floats) -> None:
+        self._correction, self._spread = (correction, np.zeros(len(correction))), (slope, variance)
 
-    def drift(self, position: Floats) -> tuple[Floats, Floats]:
-        return self._drift
+    def correction(self, position: Floats) -> tuple[Floats, Floats]:
+        return self._correction
 
     def integral(self, start: Floats, end: Floats) -> Floats:
-        return self._drift[0] * (end - start)
+        return self._correction[0] * (end - start)
 
     def spread(self, position: Floats) -> tuple[Floats, Floats]:
         return self._spread
@@ -59,40 +57,40 @@ class Constant(Consistency):
 class Direct(Consistency):
     """Sums over each row's own distribution."""
 
-    def __init__(self, family: "GLMFamily", loss: SmoothLoss, size: Floats, stretch: Floats):
+    def __init__(self, family: GLMFamily, loss: SmoothLoss, size: Floats, stretch: Floats):
         self.family, self.loss, self.size, self.stretch = family, loss, size, stretch
         landmarks = family.landmarks(size)
         self._lowest, self._highest = landmarks.min(axis=1), landmarks.max(axis=1)
 
     def terms(self, position: Floats, row: Ints | slice = slice(None)) -> tuple[Floats, ...]:
-        """The drift, its derivative, E psi r and the variance of psi."""
+        """The correction, its derivative, E psi r and the variance of psi."""
         size, stretch = self.size[row], self.stretch[row]
         near = np.clip(position, self._lowest[row], self._highest[row])
-        mean, product, square, slope, slope_product = self.family.psi_moments(
-            self.loss, near, size, stretch
+        mean, product, square, slope, slope_product = psi_moments(
+            self.loss, self.family, near, size, stretch
         )
         odds = np.exp(near)
         gain = self.family.standardized(np.zeros(1), odds, size)[1]
         sd_rate, gain_rate = self.family.rates(odds, size)
         change = gain * (product - stretch * slope) - stretch * sd_rate * slope_product
-        drift, inside = gain * mean, near == position
+        correction, inside = gain * mean, near == position
         return (
-            drift * (inside | (np.abs(drift) > _NEGLIGIBLE)),
-            (gain * change + drift * gain_rate) * inside,
+            correction * (inside | (np.abs(correction) > _NEGLIGIBLE)),
+            (gain * change + correction * gain_rate) * inside,
             product,
             np.maximum(square - mean**2, 0),
         )
 
-    def drift(self, position: Floats) -> tuple[Floats, Floats]:
-        drift, slope, _, _ = self.terms(position)
-        return drift, slope
+    def correction(self, position: Floats) -> tuple[Floats, Floats]:
+        correction, slope, _, _ = self.terms(position)
+        return correction, slope
 
     def spread(self, position: Floats) -> tuple[Floats, Floats]:
         _, _, slope, variance = self.terms(position)
         return slope, variance
 
     def pieces(self, low: Floats, high: Floats, rows: Ints) -> tuple[Ints, Floats, Floats]:
-        """The index, start and width of the pieces of each range on which the drift is smooth."""
+        """The index, start and width of each range's pieces on which the correction is smooth."""
         landmarks = np.column_stack([low, self.family.landmarks(self.size[rows]), high])
         index, kinks = self.family.kinks(self.loss, low, high, self.size[rows], self.stretch[rows])
         index = np.append(index, np.repeat(np.arange(len(low)), landmarks.shape[1]))
@@ -107,8 +105,8 @@ class Direct(Consistency):
             index, left, width = self.pieces(low, high, rows)
             nodes, weights = integral_rule(left, width)
             index = np.repeat(index, len(NODE_WEIGHTS))
-            drift = self.terms(nodes.ravel(), rows[index])[0]
-            return np.bincount(index, drift * weights.ravel(), len(low)).astype(float)
+            correction = self.terms(nodes.ravel(), rows[index])[0]
+            return np.bincount(index, correction * weights.ravel(), len(low)).astype(float)
 
         low, high = np.minimum(start, end), np.maximum(start, end)
         return np.sign(end - start) * in_blocks(block, low, high, np.arange(len(low)))
@@ -117,18 +115,19 @@ class Direct(Consistency):
 class Table(Consistency):
     """Piecewise polynomials in the position, for one size and stretch."""
 
-    def __init__(self, family: "GLMFamily", loss: SmoothLoss, size: float, stretch: float):
+    def __init__(self, family: GLMFamily, loss: SmoothLoss, size: float, stretch: float):
         direct = Direct(family, loss, np.array([size]), np.array([stretch]))
         far = np.array([FAR])
         _, self._start, self._width = direct.pieces(-far, far, np.zeros(1, int))
         nodes = self._start[:, None] + self._width[:, None] * _POINTS
         nodes[[0, -1]] = [[-FAR], [FAR]]
         points, where = np.unique(nodes.round(14), return_inverse=True)
-        drift, _, slope, variance = direct.terms(points, np.zeros(len(points), int))
-        self._drift, self._slope, self._variance = (
-            _TO_POWERS @ values[where.reshape(nodes.shape)].T for values in (drift, slope, variance)
+        correction, _, slope, variance = direct.terms(points, np.zeros(len(points), int))
+        self._correction, self._slope, self._variance = (
+            _TO_POWERS @ values[where.reshape(nodes.shape)].T
+            for values in (correction, slope, variance)
         )
-        areas = self._width * self._drift / np.arange(_DEGREE + 1, 0, -1)[:, None]
+        areas = self._width * self._correction / np.arange(_DEGREE + 1, 0, -1)[:, None]
         self._area = np.vstack([areas, np.cumsum(areas.sum(axis=0)) - areas.sum(axis=0)])
 
     def _locate(self, position: Floats) -> tuple[Ints, Floats]:
@@ -139,9 +138,9 @@ class Table(Consistency):
         piece, place = self._locate(position)
         return np.polyval(powers.take(piece, axis=1), place)
 
-    def drift(self, position: Floats) -> tuple[Floats, Floats]:
+    def correction(self, position: Floats) -> tuple[Floats, Floats]:
         piece, place = self._locate(position)
-        slope, *powers = self._drift.take(piece, axis=1)
+        slope, *powers = self._correction.take(piece, axis=1)
         value = slope * place + powers[0]
         for coefficient in powers[1:]:
             slope *= place
@@ -168,9 +167,11 @@ class Grouped(Consistency):
     def _joined(self, parts: list) -> Floats:
         return np.concatenate(parts, axis=-1)[..., self._order]
 
-    def drift(self, position: Floats) -> tuple[Floats, Floats]:
-        drift, slope = self._joined([part.drift(position[rows]) for rows, part in self._groups])
-        return drift, slope
+    def correction(self, position: Floats) -> tuple[Floats, Floats]:
+        correction, slope = self._joined(
+            [part.correction(position[rows]) for rows, part in self._groups]
+        )
+        return correction, slope
 
     def integral(self, start: Floats, end: Floats) -> Floats:
         return self._joined([part.integral(start[rows], end[rows]) for rows, part in self._groups])
@@ -184,9 +185,14 @@ _table = lru_cache(maxsize=64)(Table)
 
 
 def consistency_for(
-    family: "GLMFamily", loss: SmoothLoss, size: Floats, stretch: Floats
+    family: GLMFamily, loss: SmoothLoss, size: Floats, stretch: Floats
 ) -> Consistency:
     """Tables for the sizes and stretches that many rows share, and direct sums for the rest."""
+    if (gain := family.constant_gain(size)) is not None:
+        kinds, kind = np.unique(gain**2 + 1j * stretch, return_inverse=True)
+        moments = psi_moments(loss, family, np.zeros(len(kinds)), kinds.real, kinds.imag)
+        mean, slope, square, _, _ = moments[:, kind]
+        return Constant(mean * gain, slope, square - mean**2)
     if np.ptp(size) == 0 == np.ptp(stretch):
         return _table(family, loss, size[0], stretch[0])
     kinds, kind, counts = np.unique(size + 1j * stretch, return_inverse=True, return_counts=True)

@@ -8,9 +8,9 @@ import numpy as np
 from robfit.arrays import Bools, Floats, Ints
 from robfit.objective.glm.family import GLMFamily
 from robfit.objective.glm.links import POSITION_LIMIT
-from robfit.objective.glm.moments import count_moments, psi_moments
+from robfit.objective.glm.moments import huber_count_moments
 from robfit.objective.glm.quadrature import ORDER, runs, sum_rule
-from robfit.objective.losses import SmoothLoss
+from robfit.objective.losses import Huber, SmoothLoss
 
 _OUTLIER_TAIL = 0.00135  # the normal tail beyond the outlier cutoff
 _SURPRISING = 0.05  # an event is an outlier if the sample should hold fewer that are as rare
@@ -35,10 +35,12 @@ class CountFamily(GLMFamily):
     def outcome_rule(self, start: Floats, width: Floats) -> tuple[Floats, Floats]:
         return sum_rule(start, width)
 
-    def psi_moments(
+    def closed_moments(
         self, loss: SmoothLoss, position: Floats, size: Floats, stretch: Floats
-    ) -> Floats:
-        return count_moments(loss, self, position, size, stretch)
+    ) -> Floats | None:
+        if type(loss) is not Huber:  # a subclass may have another psi
+            return None
+        return huber_count_moments(loss, self, position, size, stretch)
 
     def kinks(
         self, loss: SmoothLoss, low: Floats, high: Floats, size: Floats, stretch: Floats
@@ -87,7 +89,7 @@ class CountFamily(GLMFamily):
 @cache
 def _kinked_variance(loss: SmoothLoss) -> float:
     """The variance up to which kinks are followed. Later ones move E psi by 0.01 / variance."""
-    if count_moments.dispatch(type(loss)) is not psi_moments:  # a closed form makes them cheap
+    if type(loss) is Huber:  # a closed form makes them cheap
         return 1000.0
     knots = loss.c * np.array(loss.knots)
     jumps = loss.psi_prime(knots * (1 + 1e-9)) - loss.psi_prime(knots * (1 - 1e-9))

@@ -2,17 +2,14 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.optimize import brentq
 
 from robfit.arrays import Floats, Ints
+from robfit.objective.glm.family import GLMFamily
 from robfit.objective.glm.moments import expectations
 from robfit.objective.losses import Tukey
-
-if TYPE_CHECKING:
-    from robfit.objective.glm.family import GLMFamily
 
 WINDOW = Tukey()  # rows count towards a dispersion by this weight of their residual
 # Each fitted coefficient absorbs one row's worth of the squared residuals. This share of it shows
@@ -40,7 +37,7 @@ class Grid:
 
 
 def centred_score(
-    family: "GLMFamily",
+    family: GLMFamily,
     score: Callable[[Floats, Floats, Floats], tuple[Floats, Floats]],
     rows: tuple[Floats, Floats, Floats],
     grid: Grid,

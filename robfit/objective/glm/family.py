@@ -8,16 +8,14 @@ from scipy.special import ndtri
 
 from robfit.arrays import Bools, Floats, Ints
 from robfit.errors import InputError
-from robfit.objective.datafit import DataFit, Sample
 from robfit.objective.families import LARGEST_RESPONSE, Family, Response
-from robfit.objective.glm.consistency import Consistency, consistency_for
 from robfit.objective.glm.links import POSITION_LIMIT, Link
-from robfit.objective.glm.moments import psi_moments
 from robfit.objective.glm.quadrature import integral_rule
-from robfit.objective.glm.quasi import quasi_fit
-from robfit.objective.losses import Loss, SmoothLoss
+from robfit.objective.losses import SmoothLoss
+from robfit.objective.sample import Sample
 
 _SMALLEST_TAIL = 1e-300
+_UNDERFLOW = 1e-290
 _LOG_MEANS = np.r_[-36:-16:4, -16:-6:2, -6:6, 6:18:2].astype(float)
 
 
@@ -150,10 +148,15 @@ class GLMFamily(Family):
 
     # The moments of psi as functions of the position.
 
-    def psi_moments(
+    def closed_moments(
         self, loss: SmoothLoss, position: Floats, size: Floats, stretch: Floats
-    ) -> Floats:
-        return psi_moments(loss, self, position, size, stretch)
+    ) -> Floats | None:
+        """What `moments.psi_moments` returns, if the family has a closed form for this loss."""
+        return None
+
+    def constant_gain(self, size: Floats) -> Floats | None:
+        """The gain, if the distribution of the Pearson residual does not depend on the mean."""
+        return None
 
     def landmarks(self, size: Floats) -> Floats:
         """For each row, positions between which the moments are smooth and beyond which flat."""
@@ -164,9 +167,6 @@ class GLMFamily(Family):
     ) -> tuple[Ints, Floats]:
         """The row and position of each kink that the moments have between low and high."""
         return np.zeros(0, dtype=int), np.zeros(0)
-
-    def consistency(self, loss: SmoothLoss, size: Floats, stretch: Floats) -> Consistency:
-        return consistency_for(self, loss, size, stretch)
 
     # What every family provides.
 
@@ -185,9 +185,6 @@ class GLMFamily(Family):
     def deviance(self, y: Floats, eta: Floats) -> Floats:
         return 2 * self.half_deviance(y, self.mean(eta), np.ones(()))
 
-    def datafit(self, loss: Loss, sample: Sample) -> DataFit:
-        return quasi_fit(loss, self, sample)
-
     def pearson_residuals(self, sample: Sample, eta: Floats) -> Floats:
         odds = np.exp(self.position_at(eta))
         return np.sqrt(sample.weights) * self.standardized(sample.y, odds, np.ones(()))[0]
@@ -204,6 +201,18 @@ class GLMFamily(Family):
         # Where the tail underflows, the deviance residual goes on ranking the rows.
         far = np.sqrt(size * np.abs(self.deviance(sample.y, eta))) * (tail == _SMALLEST_TAIL)
         return np.sign(lower - upper) * np.maximum(-ndtri(tail), far)
+
+    def randomized(self, sample: Sample, eta: Floats, scores: Floats) -> Floats:
+        """Dunn and Smyth's residuals: a count's tail takes a random share of its own mass."""
+        size = self.split(sample.weights)[0]
+        lower, upper = self.tails(sample.y, self.position_at(eta), size)
+        own = np.clip(lower + upper - 1, 0, np.minimum(lower, upper))
+        if own.max() < 1e-6:
+            return scores
+        share = (np.random.default_rng(0).permutation(len(eta)) + 0.5) / len(eta)
+        lower, upper = lower - share * own, upper - (1 - share) * own
+        spread = np.where(lower < upper, ndtri(lower), -ndtri(upper))
+        return np.where(np.minimum(lower, upper) > _UNDERFLOW, spread, scores)
 
     def quantile(self, probability: float, eta: Floats, weights: Floats) -> Floats:
         """The least y, on the scale of the mean, whose cdf reaches the probability."""

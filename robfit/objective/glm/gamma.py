@@ -8,13 +8,13 @@ from scipy.special import gammainc, gammaincc
 
 from robfit.arrays import Floats
 from robfit.errors import one_of
-from robfit.objective.datafit import Sample
 from robfit.objective.families import LARGEST_RESPONSE, Response
-from robfit.objective.glm.consistency import Consistency, Constant
 from robfit.objective.glm.dispersion import WINDOW, WINDOW_SHARE, Grid, centred_score, nearest_root
 from robfit.objective.glm.family import GLMFamily, refuse
+from robfit.objective.glm.moments import psi_moments
 from robfit.objective.glm.special import log_ratio_term, stirling
 from robfit.objective.losses import Loss, SmoothLoss
+from robfit.objective.sample import Sample
 from robfit.objective.scales import median_scale
 
 _NORMAL_SHAPE = 1e14  # beyond it the distribution is normal, and narrower than floats resolve
@@ -43,7 +43,6 @@ class Gamma(GLMFamily):
     """
 
     link: str = "log"
-    names = ("gamma",)
     has_scale = True
 
     def __post_init__(self) -> None:
@@ -80,12 +79,12 @@ class Gamma(GLMFamily):
 
     def _moments(self, loss: SmoothLoss, size: Floats, stretch: Floats) -> Floats:
         """The moments of psi, which do not depend on the mean."""
-        return self.psi_moments(loss, np.zeros(len(size)), np.minimum(size, _NORMAL_SHAPE), stretch)
+        return psi_moments(
+            loss, self, np.zeros(len(size)), np.minimum(size, _NORMAL_SHAPE), stretch
+        )
 
-    def consistency(self, loss: SmoothLoss, size: Floats, stretch: Floats) -> Consistency:
-        kinds, kind = np.unique(size + 1j * stretch, return_inverse=True)
-        mean, slope, square, _, _ = self._moments(loss, kinds.real, kinds.imag)[:, kind]
-        return Constant(mean * np.sqrt(np.minimum(size, _NORMAL_SHAPE)), slope, square - mean**2)
+    def constant_gain(self, size: Floats) -> Floats:
+        return np.sqrt(np.minimum(size, _NORMAL_SHAPE))
 
     def _phi_score(self, outcome: Floats, mean: Floats, size: Floats) -> tuple[Floats, Floats]:
         """The likelihood score of log(phi) but for a constant, and a weight that doubts tiny y."""

@@ -1,17 +1,13 @@
 """Expectations of functions of the Pearson residual r under the model."""
 
 from collections.abc import Callable, Sequence
-from functools import singledispatch
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from robfit.arrays import Floats, Ints
+from robfit.objective.glm.family import GLMFamily
 from robfit.objective.glm.quadrature import in_blocks, loss_breaks, panels
 from robfit.objective.losses import Huber, SmoothLoss
-
-if TYPE_CHECKING:
-    from robfit.objective.glm.family import GLMFamily
 
 _BODY = np.arange(-7.5, 8, 2.5)  # in standard deviations
 _TAIL = np.array([4.0, 11, 24])  # in lengths over which the upper tail falls by a factor e
@@ -26,7 +22,7 @@ def _edges(mean: Floats, sd: Floats) -> Floats:
 
 
 def expectations(
-    family: "GLMFamily",
+    family: GLMFamily,
     functions: Callable[[Floats, Ints], Sequence[Floats]],
     position: Floats,
     size: Floats,
@@ -49,9 +45,11 @@ def expectations(
 
 
 def psi_moments(
-    loss: SmoothLoss, family: "GLMFamily", position: Floats, size: Floats, stretch: Floats
+    loss: SmoothLoss, family: GLMFamily, position: Floats, size: Floats, stretch: Floats
 ) -> Floats:
     """E psi, E psi r, E psi^2, E psi' and E psi' r, with psi taken at stretch times r."""
+    if (closed := family.closed_moments(loss, position, size, stretch)) is not None:
+        return closed
 
     def block(position: Floats, size: Floats, stretch: Floats) -> Floats:
         def functions(residual: Floats, row: Ints) -> list[Floats]:
@@ -64,12 +62,8 @@ def psi_moments(
     return in_blocks(block, position, size, stretch)
 
 
-count_moments = singledispatch(psi_moments)
-
-
-@count_moments.register(Huber)
-def _huber_moments(
-    loss: Huber, family: "GLMFamily", position: Floats, size: Floats, stretch: Floats
+def huber_count_moments(
+    loss: Huber, family: GLMFamily, position: Floats, size: Floats, stretch: Floats
 ) -> Floats:
     """Ten times as quick, from Stein's identity for Poisson and (negative) binomial counts."""
     mean, sign = family.folded(position, size)

@@ -10,13 +10,13 @@ from scipy.special import betainc, gammainc, gammaincc
 
 from robfit.arrays import Floats
 from robfit.errors import InputError, require
-from robfit.objective.datafit import Sample
 from robfit.objective.families import Response
 from robfit.objective.glm.counts import CountFamily, fractional
 from robfit.objective.glm.dispersion import WINDOW_SHARE, Grid, centred_score, nearest_root
 from robfit.objective.glm.family import refuse
 from robfit.objective.glm.special import digamma_remainder, log_ratio_term, stirling
-from robfit.objective.losses import Loss
+from robfit.objective.losses import Huber, Loss
+from robfit.objective.sample import Sample
 from robfit.objective.scales import median_scale
 
 _THETA_RANGE = (1e-14, 1000.0)
@@ -50,7 +50,6 @@ class Poisson(CountFamily):
 
     overdispersion: float | str = "auto"
     theta: float = field(default=0.0, kw_only=True, repr=False)
-    names = ("poisson",)
 
     def __post_init__(self) -> None:
         given, (lowest, highest) = self.overdispersion, _THETA_RANGE
@@ -87,10 +86,10 @@ class Poisson(CountFamily):
     def initial_eta(self, y: Floats, weights: Floats) -> Floats:
         return np.log(y + 0.5)
 
-    def loss_for(self, y: Floats) -> str:
+    def loss_for(self, y: Floats) -> Loss:
         """Tukey's loss would reject every rare event, and with it most of the information."""
         rare = np.mean(y == 0) > 2 / 3 and np.mean(y == 1) > np.mean(y > 1)
-        return "huber" if rare else self.default_loss
+        return Huber() if rare else self.default_loss
 
     def scale_range(self) -> tuple[float, float]:
         return 1.0, (1.0 if self.overdispersion == 0 else np.inf)
@@ -131,7 +130,7 @@ class Poisson(CountFamily):
         usual = super().landmarks(size)
         if not self.theta:
             return usual
-        # The moments settle once theta mean^2 is nearly all of the variance.
+        # The moments level off once theta mean^2 is nearly all of the variance.
         further = np.arange(usual[0, -1] + 3, min(19 - np.log(self.theta), _EXACT_COUNTS), 3)
         return np.hstack([usual, np.broadcast_to(further, (len(size), len(further)))])
 
@@ -156,7 +155,7 @@ def _robust_theta(sample: Sample, position: Floats, fitted: int) -> float:
         information, most = mean / (1 + theta * mean), large / (1 + theta * large)
         weight *= prior * np.minimum(1, most / information)
         absorbed = fitted / len(mean) * np.square((sample.y - mean) / (1 + theta * mean)) / 2
-        # Rare counts say next to nothing of theta: one row's worth of pull then keeps it near 0.
+        # Rare counts say next to nothing of theta: one row's worth of prior then keeps it near 0.
         return float(weight @ (score + WINDOW_SHARE * absorbed)) - theta / (1 + theta) ** 2
 
     pearson = float(median_scale((sample.y - mean) / np.sqrt(mean)))

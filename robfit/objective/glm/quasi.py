@@ -1,14 +1,13 @@
 """The robust quasi-likelihood, for any smooth loss and any GLM family."""
 
-from functools import cached_property, singledispatch
-from typing import TYPE_CHECKING
+from functools import cached_property
 
 import numpy as np
 
 from robfit.arrays import Floats
-from robfit.errors import InputError
-from robfit.objective.datafit import DataFit, Sample
-from robfit.objective.glm.consistency import FAR, Consistency, Constant
+from robfit.objective.datafit import DataFit
+from robfit.objective.glm.consistency import FAR, Consistency, Constant, consistency_for
+from robfit.objective.glm.family import GLMFamily
 from robfit.objective.glm.quadrature import (
     NODE_WEIGHTS,
     NODES,
@@ -17,10 +16,8 @@ from robfit.objective.glm.quadrature import (
     panels,
     runs,
 )
-from robfit.objective.losses import Loss, SmoothLoss
-
-if TYPE_CHECKING:
-    from robfit.objective.glm.family import GLMFamily
+from robfit.objective.losses import SmoothLoss
+from robfit.objective.sample import Sample
 
 _WIDEST_PANEL = 1.5
 
@@ -33,11 +30,11 @@ class QuasiFit(DataFit):
     rejected row goes on changing by the integral of E psi.
     """
 
-    family: "GLMFamily"
+    family: GLMFamily
     loss: SmoothLoss
     costly_losses = True
 
-    def __init__(self, family: "GLMFamily", loss: SmoothLoss, sample: Sample) -> None:
+    def __init__(self, family: GLMFamily, loss: SmoothLoss, sample: Sample) -> None:
         super().__init__(family, loss, sample)
         self._link = family.link_function
         self._size, multiplier = family.split(sample.weights)
@@ -48,7 +45,7 @@ class QuasiFit(DataFit):
         stretch = self.sample.stretch
         if not self.loss.robust:
             return Constant(np.zeros(len(stretch)), stretch, stretch**2)
-        return self.family.consistency(self.loss, self._size, stretch)
+        return consistency_for(self.family, self.loss, self._size, stretch)
 
     def _standardized(self, eta: Floats) -> tuple[Floats, Floats]:
         """The Pearson residual, and its gain in eta."""
@@ -63,12 +60,12 @@ class QuasiFit(DataFit):
         odds = np.exp(position)
         residual, gain = self.family.standardized(self.sample.y, odds, self._size)
         sd_rate, gain_rate = self.family.rates(odds, self._size)
-        drift, drift_slope = self._consistency.drift(position)
+        correction, correction_slope = self._consistency.correction(position)
         argument = stretch * residual
         psi, slope = self.loss.psi(argument), stretch * self.loss.psi_prime(argument)
         bend = slope * residual * sd_rate - psi * gain_rate
         score, curvature = self._link.chained(
-            near, psi * gain - drift, gain * (slope * gain + bend) + drift_slope
+            near, psi * gain - correction, gain * (slope * gain + bend) + correction_slope
         )
         if (near != eta).any():
             score = score * (score * np.sign(eta - near) <= 0)
@@ -129,8 +126,21 @@ class QuasiFit(DataFit):
     def corrections(self, eta: Floats) -> Floats:
         """What is taken off each row's score to give it mean 0."""
         near = self._link.bounded(eta)
-        drift = self._consistency.drift(self._link.position(near))[0]
-        return self._factor * drift * self._link.slope(near)
+        correction = self._consistency.correction(self._link.position(near))[0]
+        return self._factor * correction * self._link.slope(near)
+
+    def model_scores(self, eta: Floats, fitted: int) -> tuple[Floats, Floats]:
+        """Cantoni and Ronchetti's Q, which takes off the mean correction and not each row's own.
+
+        As in R, a prior weight that multiplies a row's loss counts as that many observations.
+        """
+        copies, corrections = self.family.split(self.sample.weights)[1], self.corrections(eta)
+        return (self.expected(eta)[1] + corrections**2) / copies, corrections / np.sqrt(
+            copies.sum()
+        )
+
+    def scored(self, start: Floats) -> DataFit:
+        return self if self.loss.convex else ComparableFit(self.family, self.loss, self.sample)
 
     def robustness_weights(self, eta: Floats) -> Floats:
         return self.loss.weight(self.sample.stretch * self._standardized(eta)[0])
@@ -139,7 +149,7 @@ class QuasiFit(DataFit):
 class ComparableFit(QuasiFit):
     """For comparing fits that are far apart, under a redescending psi.
 
-    The loss of a rejected row drifts without bound, up or down. So each row's loss is kept within
+    The loss of a rejected row changes without bound, up or down. So each row's loss is kept within
     1 of rho of its deviance residual, which it otherwise is anyway.
     """
 
@@ -148,17 +158,3 @@ class ComparableFit(QuasiFit):
         residual = np.sqrt(size * np.abs(self.family.deviance(self.sample.y, eta)))
         plain = self._factor * self.loss.rho(stretch * residual) / stretch
         return np.clip(super().losses(eta), plain - self._factor, plain + self._factor)
-
-
-@singledispatch
-def quasi_fit(loss: Loss, family: "GLMFamily", sample: Sample) -> DataFit:
-    """A GLM's data fit for this kind of loss; other kinds register their own."""
-    raise InputError(
-        f"loss={loss!r} does not suit the {type(family).__name__} family. Use a smooth loss, "
-        'such as "huber" or "tukey", or "classical".'
-    )
-
-
-@quasi_fit.register(SmoothLoss)
-def _smooth_fit(loss: SmoothLoss, family: "GLMFamily", sample: Sample) -> DataFit:
-    return QuasiFit(family, loss, sample)

@@ -10,13 +10,10 @@ import numpy as np
 from scipy.special import erfc, expit, ndtr
 
 from robfit.arrays import Bools, Floats
-from robfit.errors import InputError
-from robfit.objective.datafit import DataFit, Sample
 from robfit.objective.glm.binomial import Binomial
-from robfit.objective.glm.family import GLMFamily
-from robfit.objective.glm.quasi import quasi_fit
+from robfit.objective.sample import Sample
 from robfit.objective.scales import OUTLIER_CUTOFF
-from robfit.objective.trimmed.datafit import ReportedFit, TrimmedFit, smallest
+from robfit.objective.trimmed.datafit import Cut, TrimmedFit, smallest
 from robfit.objective.trimmed.loss import Trimmed
 
 FALSE_FLAGS = 0.05  # the share of the flagged rows that the model may itself account for
@@ -144,15 +141,5 @@ class TrimmedDeviance(TrimmedFit):
         first_out = np.nextafter(sizes[~rows].min(initial=np.inf), 0)
         return rows, float(max(sizes[rows].max(), min(first_out, OUTLIER_CUTOFF)))
 
-    def reported(self, raw: Floats, eta: Floats, fitted: int) -> ReportedFit:
-        return ReportedFit(self, *self.cut(raw, fitted), slope=1.0)
-
-
-@quasi_fit.register(Trimmed)
-def _trimmed_deviance(loss: Trimmed, family: GLMFamily, sample: Sample) -> DataFit:
-    if not isinstance(family, Binomial):
-        raise InputError(
-            f'loss="lts" suits the Gaussian and binomial families only, not the '
-            f'{type(family).__name__}. Use loss="tukey" or "huber".'
-        )
-    return TrimmedDeviance(family, loss, sample)
+    def reported(self, raw: Floats, eta: Floats, fitted: int) -> tuple[Binomial, Cut]:
+        return self.family, Cut(*self.cut(raw, fitted), slope=1.0)

@@ -2,16 +2,33 @@
 
 from abc import abstractmethod
 from copy import copy
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from robfit.arrays import Bools, Floats
-from robfit.objective.datafit import DataFit, Sample
+from robfit.objective.datafit import DataFit
 from robfit.objective.families import Family
-from robfit.objective.losses import Classical, Loss
+from robfit.objective.losses import Classical
+from robfit.objective.sample import Sample
+from robfit.objective.smooth import smooth_fit
 from robfit.objective.trimmed.loss import Trimmed
+
+
+@dataclass(frozen=True)
+class Cut:
+    """The rows that are left when the others are cut off at the deviance residual `limit`.
+
+    As the coefficients move, rows cross the limit, and the mean score changes by only the share
+    `slope` of what it would on fixed rows. The curvature allows for that, or intervals would be
+    too short.
+    """
+
+    rows: Bools
+    limit: float
+    slope: float
 
 
 class TrimmedFit(DataFit):
@@ -26,7 +43,7 @@ class TrimmedFit(DataFit):
     def __init__(self, family: Family, loss: Trimmed, sample: Sample) -> None:
         super().__init__(family, loss.as_share(len(sample)), sample)
         self.h = loss.size(len(sample))
-        self.classical = family.datafit(Classical(), sample)
+        self.classical = smooth_fit(family, Classical(), sample)
 
     def subset(self, eta: Floats) -> Bools:
         """The h best rows. It broadcasts over leading axes."""
@@ -52,12 +69,12 @@ class TrimmedFit(DataFit):
         """The rows of the fit to report, and the deviance residual at which rows are cut off."""
 
     @abstractmethod
-    def reported(self, raw: Floats, eta: Floats, fitted: int) -> "ReportedFit":
-        """`final`, whose fit is `eta`, as inference needs it."""
+    def reported(self, raw: Floats, eta: Floats, fitted: int) -> tuple[Family, Cut]:
+        """The family, with its scale, and the rows of `final`, whose fit is `eta`."""
 
     @cached_property
     def _judge(self) -> DataFit:
-        return self.family.datafit(Loss.parse("loss", self.family.default_loss), self.sample)
+        return smooth_fit(self.family, self.family.default_loss, self.sample)
 
     def losses(self, eta: Floats) -> Floats:
         return self._judge.losses(eta)
@@ -123,16 +140,11 @@ class SubsetFit(DataFit):
 
 
 class ReportedFit(SubsetFit):
-    """A subset that was cut off at the residual `limit`.
+    """The classical loss of the rows within a cut, as inference needs it."""
 
-    As the coefficients move, rows cross the limit, and the mean score changes by only the share
-    `slope` of what it would on fixed rows. Its curvature allows for that, or intervals would be
-    too short.
-    """
-
-    def __init__(self, trimmed: TrimmedFit, rows: Bools, limit: float, slope: float) -> None:
-        super().__init__(trimmed, rows)
-        self._limit, self._slope, self._new = limit, slope, False
+    def __init__(self, trimmed: TrimmedFit, cut: Cut) -> None:
+        super().__init__(trimmed, cut.rows)
+        self._limit, self._slope, self._new = cut.limit, cut.slope, False
 
     def on(self, sample: Sample) -> Self:
         """Other rows count if they lie within the limit."""

@@ -9,11 +9,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from robfit.arrays import Bools, Floats
-from robfit.objective.datafit import DataFit, Sample
-from robfit.objective.families import Family, residual_fit, rounding_scale
+from robfit.objective.families import Family, rounding_scale
 from robfit.objective.scales import reweighted_scale, truncated_variance
-from robfit.objective.trimmed.datafit import ReportedFit, TrimmedFit, smallest
-from robfit.objective.trimmed.loss import Trimmed
+from robfit.objective.trimmed.datafit import Cut, TrimmedFit, smallest
 
 CUTOFF = float(ndtri(0.9875))  # in raw scales, as in robustbase and robustHD
 _NO_CUTOFF = 30.0  # in scales
@@ -64,7 +62,7 @@ class TrimmedSquares(TrimmedFit):
         limit = max(CUTOFF * self.raw_scale(raw, fitted), float(np.median(sizes)))
         return sizes <= limit, limit
 
-    def reported(self, raw: Floats, eta: Floats, fitted: int) -> ReportedFit:
+    def reported(self, raw: Floats, eta: Floats, fitted: int) -> tuple[Family, Cut]:
         (rows, limit), sizes = self.cut(raw, fitted), self._sizes(eta)
         if self.loss.reweight:
             scale = self._scale(sizes[rows], max(rows.sum() - max(fitted, 1), 1))
@@ -74,10 +72,4 @@ class TrimmedSquares(TrimmedFit):
         reach = limit / max(float(reweighted_scale(sizes, fitted)), self._least_scale)
         untrimmed = self.h == len(rows) and not self.loss.reweight
         slope = 1.0 if untrimmed else truncated_variance(float(np.clip(reach, 0.5, _NO_CUTOFF)))
-        rescaled = type(self)(replace(self.family, scale=scale), self.loss, self.sample)
-        return ReportedFit(rescaled, rows, np.inf if untrimmed else limit, slope)
-
-
-@residual_fit.register(Trimmed)
-def _trimmed_squares(loss: Trimmed, family: Family, sample: Sample) -> DataFit:
-    return TrimmedSquares(family, loss, sample)
+        return replace(self.family, scale=scale), Cut(rows, np.inf if untrimmed else limit, slope)

@@ -37,7 +37,6 @@ class Trimmed(Loss):
     [-37.32, 0.74, 0.39, 0.01]
     """
 
-    names = ("lts",)
     keep: float = _USUAL_KEEP
     h: int | None = None
     reweight: bool = True

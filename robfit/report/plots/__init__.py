@@ -8,6 +8,6 @@ from robfit.extras import needing
 with needing("matplotlib", "plot"):
     import matplotlib  # noqa: F401
 
-from robfit.report.plots.kinds import FitPlots, Settings, plot_path, plot_stability
+from robfit.report.plots.kinds import FitPlots, Style, plot_path, plot_stability
 
-__all__ = ["FitPlots", "Settings", "plot_path", "plot_stability"]
+__all__ = ["FitPlots", "Style", "plot_path", "plot_stability"]

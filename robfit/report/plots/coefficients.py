@@ -9,19 +9,18 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from robfit.arrays import Floats, Ints
-from robfit.inference.basis import is_shrunk, selected_columns
+from robfit.estimate.record import Estimate
 from robfit.inference.covariance import Wald
 from robfit.inference.significance import coefficient_tests
-from robfit.inference.stability import Frequencies
 from robfit.report.plots import canvas
-from robfit.selection.estimate import Estimate
+from robfit.resampling.stability import Frequencies
 
 _LEVEL = 0.95
 
 
 def strongest_columns(estimate: Estimate) -> Ints:
     """The selected slopes by falling standardized size; the intercept if there is no slope."""
-    numbers = selected_columns(estimate)
+    numbers = estimate.selected
     numbers = numbers[numbers > 0] if numbers.any() else numbers
     sizes = np.abs(estimate.coef.at(numbers)) * estimate.columns.spread[numbers]
     return numbers[np.argsort(-sizes, kind="stable")]
@@ -41,7 +40,7 @@ class Intervals:
     @classmethod
     def of(cls, names: pd.Index, estimate: Estimate, standardize: bool, most: int) -> Self:
         """`names` are by column of a Solution."""
-        ranked, wald = strongest_columns(estimate), Wald(estimate)
+        ranked, wald = strongest_columns(estimate), Wald.of(estimate)
         numbers, tests = ranked[:most], coefficient_tests(wald, _LEVEL)
         places = np.searchsorted(wald.numbers, numbers)
         standardize = standardize and bool(numbers.any())
@@ -50,9 +49,7 @@ class Intervals:
             v[places] * units for v in (wald.coef, tests["lower"], tests["upper"])
         )
         shown, values = list(map(canvas.name, names[numbers])), estimate.coef.at(numbers) * units
-        return cls(
-            shown, values, refit, lower, upper, is_shrunk(estimate), len(ranked), standardize
-        )
+        return cls(shown, values, refit, lower, upper, estimate.shrunk, len(ranked), standardize)
 
 
 def height_for(lines: int) -> float:

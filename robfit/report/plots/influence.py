@@ -1,7 +1,6 @@
 """Influence curves: how one more row moves a coefficient, as that row goes wrong."""
 
 from dataclasses import dataclass
-from functools import singledispatch
 from itertools import cycle
 from typing import Any, Self
 
@@ -12,13 +11,13 @@ from matplotlib.lines import Line2D
 from scipy.special import ndtr
 
 from robfit.arrays import Floats
+from robfit.estimate.record import Estimate
 from robfit.inference.influence import Expansion
-from robfit.objective.datafit import Sample
 from robfit.objective.families import Family
-from robfit.objective.glm import Binomial, GLMFamily
+from robfit.objective.glm import GLMFamily
+from robfit.objective.sample import Sample
 from robfit.report.plots import canvas
 from robfit.report.plots.coefficients import strongest_columns
-from robfit.selection.estimate import Estimate
 
 _GRID = np.linspace(-7.5, 7.5, 120)
 _TAIL_SHARE = 0.8  # of the grid, as normal quantiles: farther ones are lost to rounding
@@ -37,14 +36,16 @@ class Probe:
     name: str = ""
 
 
-@singledispatch
 def probes(family: Family, eta: float, weight: float) -> list[Probe]:
     """Rows whose response strays from `eta`, the linear predictor after one step."""
+    if family.separable:
+        return _class_probes()
+    if isinstance(family, GLMFamily):
+        return _quantile_probes(family, eta, weight)
     ones = np.ones(len(_GRID))
     return [Probe(ones, eta + _GRID * family.scale / np.sqrt(weight), weight * ones, _GRID)]
 
 
-@probes.register
 def _quantile_probes(family: GLMFamily, eta: float, weight: float) -> list[Probe]:
     ones, levels = np.ones(len(_GRID)), ndtr(_GRID * _TAIL_SHARE)
     y = np.unique(family.quantile(levels, eta * ones, weight * ones))
@@ -53,8 +54,7 @@ def _quantile_probes(family: GLMFamily, eta: float, weight: float) -> list[Probe
     return [Probe(ones, y, weight * ones, residuals / family.scale)]
 
 
-@probes.register
-def _class_probes(family: Binomial, eta: float, weight: float) -> list[Probe]:
+def _class_probes() -> list[Probe]:
     """A class cannot stray, so the predictor does."""
     ones, axis = np.ones(len(_GRID)), "The predictor in a new row, in SDs from its mean"
     outcomes = {"Success": ones, "Failure": 0 * ones}

@@ -12,11 +12,12 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from robfit.errors import InputError, one_of, require, require_number
-from robfit.inference.stability import Frequencies
+from robfit.estimate.record import Estimate
 from robfit.report.plots import canvas, coefficients, rows
 from robfit.report.plots.influence import InfluenceCurves, draw_influence
 from robfit.report.plots.path import Curves, draw_criterion, draw_path
-from robfit.selection.estimate import Estimate, PathRecord
+from robfit.resampling.stability import Frequencies
+from robfit.tuning.rules import Trace
 
 _PATH_KINDS = ("path", "criterion")
 _ROW_PLOTS = {"outliers": rows.draw_outliers, "residuals": rows.draw_residuals, "qq": rows.draw_qq}
@@ -25,7 +26,7 @@ _LINES, _ROWS, _TERMS, _CURVES = 8, 10, 20, 4  # how many are named by default
 
 
 @dataclass(frozen=True)
-class Settings:
+class Style:
     labels: int | None = None
     standardize: bool = True
 
@@ -44,27 +45,27 @@ class Settings:
         return self.named(usual)
 
 
-def plot_path(names: pd.Index, path: PathRecord, kind: Any, ax: Any, settings: Settings) -> Axes:
+def plot_path(names: pd.Index, path: Trace, kind: Any, ax: Any, style: Style) -> Axes:
     """`names` are by column of a Solution."""
     kind = one_of("kind", kind, _PATH_KINDS)
-    if len(path.trace.solutions) < 2:
+    if len(path.solutions) < 2:
         raise InputError(
             "There is only one lambda, so there is no path to plot. Let a rule such as "
             'lam="ebic" choose lambda, or give robfit.path a grid.'
         )
-    if kind == "criterion" and path.trace.criterion is None:
+    if kind == "criterion" and path.criterion is None:
         raise InputError("robfit.path chooses no lambda, so has no criterion: use robfit.fit.")
-    curves, ax = Curves.of(names, path, settings.standardize), canvas.axes(ax)
+    curves, ax = Curves.of(names, path, style.standardize), canvas.axes(ax)
     if kind == "path":
-        draw_path(ax, curves, settings.named(_LINES))
+        draw_path(ax, curves, style.named(_LINES))
     else:
         draw_criterion(ax, curves)
     return ax
 
 
-def plot_stability(found: Frequencies, ax: Any, settings: Settings) -> Axes:
+def plot_stability(found: Frequencies, ax: Any, style: Style) -> Axes:
     usual = min(max(_TERMS // 2, len(found.selected) + 5), 3 * _TERMS)
-    count = min(settings.shown(usual), len(found.frequencies))
+    count = min(style.shown(usual), len(found.frequencies))
     ax = canvas.axes(ax, coefficients.height_for(count + 1))
     coefficients.draw_frequencies(ax, found, count)
     return ax
@@ -75,7 +76,7 @@ class FitPlots:
     names: pd.Index  # by column of a Solution
     index: pd.Index  # by row
     estimate: Estimate
-    settings: Settings
+    style: Style
 
     def plot(self, kind: Any, ax: Any) -> Axes | Figure:
         kind = one_of("kind", "overview" if kind is None else kind, _KINDS)
@@ -96,22 +97,20 @@ class FitPlots:
 
     def _panel(self, kind: str, ax: Any) -> Axes:
         """Each record is made before its axes, so that an error leaves no empty figure behind."""
-        settings, fit = self.settings, (self.names, self.estimate, self.settings.standardize)
+        style, fit = self.style, (self.names, self.estimate, self.style.standardize)
         if kind in _PATH_KINDS:
             if not self._penalized:
                 raise InputError('No term is penalized, so there is no path: plot kind="coef".')
-            return plot_path(self.names, self.estimate.path, kind, ax, settings)
+            return plot_path(self.names, self.estimate.path, kind, ax, style)
         if kind in _ROW_PLOTS:
             points, ax = self._rows, canvas.axes(ax)
-            _ROW_PLOTS[kind](
-                ax, points, settings.named(_ROWS if len(self.index) <= rows.MANY else 3)
-            )
+            _ROW_PLOTS[kind](ax, points, style.named(_ROWS if len(self.index) <= rows.MANY else 3))
         elif kind == "coef":
-            intervals = coefficients.Intervals.of(*fit, settings.shown(_TERMS))
+            intervals = coefficients.Intervals.of(*fit, style.shown(_TERMS))
             ax = canvas.axes(ax, coefficients.height_for(len(intervals.names) + intervals.shrunk))
             coefficients.draw_intervals(ax, intervals)
         else:
-            curves, ax = InfluenceCurves.of(*fit, settings.shown(_CURVES)), canvas.axes(ax)
+            curves, ax = InfluenceCurves.of(*fit, style.shown(_CURVES)), canvas.axes(ax)
             draw_influence(ax, curves)
         return ax
 
@@ -120,9 +119,9 @@ class FitPlots:
             raise InputError(
                 'The overview makes its own figure: drop ax, or give a kind like "qq".'
             )
-        self.settings.shown(_TERMS)
+        self.style.shown(_TERMS)
         layout: list[Any] = [["coef", "outliers"], ["residuals", "qq"]]
-        if self._penalized and len(self.estimate.path.trace.solutions) > 1:
+        if self._penalized and len(self.estimate.path.solutions) > 1:
             layout = [list(_PATH_KINDS), *layout]
         size = (11, 3.6 * len(layout) + 0.3)
         figure = pyplot.figure(figsize=size, layout=ConstrainedLayoutEngine(h_pad=0.08, w_pad=0.08))

@@ -13,7 +13,7 @@ from robfit.arrays import Floats, Ints
 from robfit.report.plots import canvas
 from robfit.report.plots.labels import label_ends
 from robfit.report.plots.scales import falling_log
-from robfit.selection.estimate import PathRecord
+from robfit.tuning.rules import Trace
 
 _MOST_LINES = 300
 _SIZE_TICKS = 10
@@ -37,14 +37,14 @@ class Curves:
     rule: str
 
     @classmethod
-    def of(cls, names: pd.Index, record: PathRecord, standardize: bool) -> Self:
-        trace, coefs = record.trace, list(record.coefs)
+    def of(cls, names: pd.Index, trace: Trace, standardize: bool) -> Self:
+        coefs = trace.coefs
         used = np.zeros(len(names), dtype=bool)
         for coef in coefs:
             used[coef.columns[coef.values != 0]] = True
         numbers = np.flatnonzero(used[1:]) + 1
         values = np.array([coef.at(numbers) for coef in coefs]).T
-        scaled = values * record.columns.spread[numbers, None]
+        scaled = values * trace.columns.spread[numbers, None]
         peaks = np.abs(scaled).max(axis=1)
         current = peaks if trace.chosen is None else np.abs(scaled[:, trace.chosen])
         shown = np.lexsort((-peaks, -current))[:_MOST_LINES]
@@ -59,7 +59,7 @@ class Curves:
             standardized=standardize,
             criterion=trace.criterion,
             criterion_se=trace.criterion_se,
-            rule=record.options.lam.label,
+            rule=trace.rule,
         )
 
 

@@ -1,7 +1,6 @@
 """Plots with a point for each row: the outlier map, the residuals and their normal quantiles."""
 
 from dataclasses import dataclass
-from functools import singledispatch
 from typing import Any, Self
 
 import numpy as np
@@ -10,19 +9,15 @@ from matplotlib.axes import Axes
 from scipy.special import ndtri
 
 from robfit.arrays import Bools, Floats, Ints
+from robfit.estimate.record import Estimate
 from robfit.inference.outliers import KINDS, Outliers
-from robfit.objective.datafit import Sample
-from robfit.objective.families import Family
-from robfit.objective.glm import GLMFamily
 from robfit.objective.scales import OUTLIER_CUTOFF
 from robfit.report.plots import canvas
 from robfit.report.plots.labels import label_points
 from robfit.report.plots.scales import make_room
-from robfit.selection.estimate import Estimate
 
 MANY = 2000  # more points than this are small, and a bitmap even in a PDF
 _BULK = 4.0  # residuals up to this many scales always have a linear axis
-_UNDERFLOW = 1e-290
 _MARKS: dict[str, dict[str, Any]] = {
     "regular": {"marker": "o", "color": canvas.GREY, "alpha": 0.6},
     "vertical": {"marker": "^", "color": canvas.ORANGE},
@@ -47,32 +42,13 @@ class Rows:
     def of(cls, index: pd.Index, estimate: Estimate) -> Self:
         outliers, family = Outliers(estimate), estimate.datafit.family
         distances, kinds = outliers.placed(np.arange(len(index)))
-        spread = spread_scores(family, estimate.data.sample, estimate.eta, outliers.scores)
+        spread = family.randomized(estimate.data.sample, estimate.eta, outliers.scores)
         placed = (outliers.flagged, distances, outliers.distance.cutoff, kinds)
         return cls(index, outliers.scores, spread, *placed, estimate.eta, family.linear)
 
     @property
     def randomized(self) -> bool:
         return self.spread_scores is not self.scores
-
-
-@singledispatch
-def spread_scores(family: Family, sample: Sample, eta: Floats, scores: Floats) -> Floats:
-    return scores
-
-
-@spread_scores.register
-def _randomized(family: GLMFamily, sample: Sample, eta: Floats, scores: Floats) -> Floats:
-    """Dunn and Smyth's residuals: a count's tail takes a random share of its own probability."""
-    size = family.split(sample.weights)[0]
-    lower, upper = family.tails(sample.y, family.position_at(eta), size)
-    own = np.clip(lower + upper - 1, 0, np.minimum(lower, upper))
-    if own.max() < 1e-6:
-        return scores
-    share = (np.random.default_rng(0).permutation(len(eta)) + 0.5) / len(eta)
-    lower, upper = lower - share * own, upper - (1 - share) * own
-    spread = np.where(lower < upper, ndtri(lower), -ndtri(upper))
-    return np.where(np.minimum(lower, upper) > _UNDERFLOW, spread, scores)
 
 
 def draw_outliers(ax: Axes, rows: Rows, labels: int) -> None:

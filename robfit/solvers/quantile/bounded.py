@@ -10,13 +10,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from robfit.arrays import Floats
+from robfit.matrix.columns import Columns
+from robfit.matrix.solution import Solution
 from robfit.objective.quantile import QuantileFit
 from robfit.solvers.base import ON_PATH, Solver
-from robfit.solvers.columns import Columns
 from robfit.solvers.descent import FACTOR
 from robfit.solvers.quantile.solver import method_for
 from robfit.solvers.shrinkage import LASSO_PIECES, Shrinkage, tangent_scales
-from robfit.solvers.solution import Solution
 
 _MOST_TURNS = 100
 _FINEST = 1e-9  # near a jump the objective is all but flat
@@ -33,7 +33,7 @@ class _Point:
     converged: bool
 
 
-class BoundedQuantileSolver(Solver, fits=QuantileFit, bounded=True):
+class BoundedQuantileSolver(Solver):
     datafit: QuantileFit
 
     def __init__(self, columns: Columns, datafit: QuantileFit, shrinkage: Shrinkage) -> None:
@@ -44,7 +44,7 @@ class BoundedQuantileSolver(Solver, fits=QuantileFit, bounded=True):
         self._multiplier, self.score = 0.0, np.zeros(len(datafit.sample))
 
     def restart(self, solution: Solution) -> None:
-        self._coef = solution.dense(len(self.columns.z))
+        self._coef = solution.dense(len(self.columns))
         self.eta = self.columns.predict(solution, self.datafit.sample.offset)
         self.score = self.datafit.subgradient(self.eta, self.score)
 
@@ -60,10 +60,10 @@ class BoundedQuantileSolver(Solver, fits=QuantileFit, bounded=True):
                 break
         return replace(_sparse(self._coef), lam=float(lam), converged=settled and point.converged)
 
-    def breach(self, solution: Solution) -> float:
+    def violation(self, solution: Solution) -> float:
         method = self._method(self._tangent(solution.lam), self._multiplier)
         method.score = self.score
-        return method.breach(replace(solution, lam=1.0))
+        return method.violation(replace(solution, lam=1.0))
 
     def _tangent(self, lam: float) -> Shrinkage:
         """The elastic net, at lambda 1, that touches the penalty where the solver stands."""
@@ -133,3 +133,8 @@ class BoundedQuantileSolver(Solver, fits=QuantileFit, bounded=True):
 
 def _sparse(coef: Floats) -> Solution:
     return Solution(np.flatnonzero(coef), coef[coef != 0])
+
+
+def quantile_solver(columns: Columns, datafit: QuantileFit, shrinkage: Shrinkage) -> Solver:
+    make = method_for if shrinkage.bound is None else BoundedQuantileSolver
+    return make(columns, datafit, shrinkage)

@@ -8,13 +8,13 @@ has no effect, so the solution is that of the check loss itself.
 import numpy as np
 
 from robfit.arrays import Floats
+from robfit.matrix.columns import Columns
+from robfit.matrix.solution import Solution
 from robfit.objective.datafit import DataFit
 from robfit.objective.quantile import QuantileFit
 from robfit.solvers.base import ON_PATH, Solver
-from robfit.solvers.columns import Columns
 from robfit.solvers.irls import SmoothSolver
 from robfit.solvers.shrinkage import Shrinkage
-from robfit.solvers.solution import Solution
 
 _MOST_TURNS, _MOST_FAILURES = 200, 3
 _FIRST_WIDTH, _LEAST_WIDTH = 0.03, 1e-6  # of the rounded corner, in residual scales
@@ -91,7 +91,7 @@ class MultiplierSolver(Solver):
     def _cleaned(self, solution: Solution, noise: float, settled: bool) -> Solution:
         """Without the penalized groups that ties have left on their way to 0."""
         columns = self.columns
-        sizes = np.sqrt(columns.group_sums(solution.dense(len(columns.z)) ** 2))
+        sizes = np.sqrt(columns.group_sums(solution.dense(len(columns)) ** 2))
         sizes *= np.sqrt(columns.group_sums(columns.lengths**2) / len(self.eta))
         vanishing = (sizes < noise) & (self.shrinkage.entry_slopes > 0)
         values = np.where(vanishing[columns.group_of[solution.columns]], 0, solution.values)

@@ -13,7 +13,7 @@ coefficients, neither active nor pinned; the first pivots make each of them one 
 import numpy as np
 
 from robfit.arrays import Floats, Ints
-from robfit.solvers.compiled import helper, kernel
+from robfit.compiled import helper, kernel
 
 _SMALLEST_PIVOT = 1e-10  # as a share of the length of the edge
 _SHORTLIST = 4  # coefficients whose edges are measured before one is chosen
@@ -31,7 +31,7 @@ def _product(z: Floats, j: int, prices: Floats) -> float:
 def _set_prices(
     z: Floats, slopes: Floats, side: Floats, rows: Ints, active: Ints, inverse: Floats, out: Floats
 ) -> None:
-    """The score of each row, then the pull on each coefficient: the multipliers of the vertex."""
+    """Each row's score, then each coefficient's negative gradient: the vertex's multipliers."""
     n, k = z.shape[1], len(rows)
     for v in range(len(out)):
         out[v] = side[v] * slopes[0 if side[v] > 0 else 1, v]

@@ -27,23 +27,23 @@ class Simplex:
         self._row_side, self._coef_side = np.sign(self.score), np.sign(coef)
         self._rows: Ints = np.zeros(0, dtype=int)
         self._active: Ints = np.zeros(0, dtype=int)
-        self._pull: Floats | None = None
+        self._neg_gradient: Floats | None = None
 
     def solve(self, slopes: Floats) -> bool:
         """Minimize under these lasso weights; infinite ones bar their columns."""
         barred = np.isinf(slopes)
         self.coef[barred] = self._coef_side[barred] = 0
         for _ in range(_MOST_ROUNDS):
-            if self._pull is None:
-                self._pull = np.abs(self._program.z @ self.score)
+            if self._neg_gradient is None:
+                self._neg_gradient = np.abs(self._program.z @ self.score)
             before, coef = self.score, self.coef.copy()
-            moved = self._round(self._working_set(self._pull - slopes), slopes)
+            moved = self._round(self._working_set(self._neg_gradient - slopes), slopes)
             if not np.isfinite(self.coef.sum() + self.score.sum()):  # singular, to rounding
                 self._restart(coef)
                 break
             if not moved and np.abs(self.score - before).max() <= self._tolerance:
                 return True
-            self._pull = None
+            self._neg_gradient = None
         return False
 
     def exact(self) -> Floats:
@@ -58,11 +58,13 @@ class Simplex:
         loose = self._coef_side != 0
         excess[loose] = -np.inf
         loose[self._active] = False
-        held = np.flatnonzero(loose)
+        inactive = np.flatnonzero(loose)
         others, room = np.flatnonzero(excess > -np.inf), _NEWCOMERS + len(self._active) // 2
         if len(others) > room:
             others = others[np.argpartition(-excess[others], room)[:room]]
-        return np.concatenate((self._active, held[np.argsort(-np.abs(self.coef[held]))], others))
+        return np.concatenate(
+            (self._active, inactive[np.argsort(-np.abs(self.coef[inactive]))], others)
+        )
 
     def _factorize(self) -> None:
         block = self._program.z[self._active[None, :], self._rows[:, None]]

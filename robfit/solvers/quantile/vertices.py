@@ -7,15 +7,15 @@ turn lowers the objective and there are only so many vertices, so it ends at a s
 import numpy as np
 
 from robfit.arrays import Floats
+from robfit.matrix.columns import Columns
+from robfit.matrix.solution import Solution
 from robfit.objective.quantile import QuantileFit
 from robfit.solvers import descent
 from robfit.solvers.base import ON_PATH, Solver
-from robfit.solvers.columns import Columns
 from robfit.solvers.descent import FACTOR, RIDGE
 from robfit.solvers.quantile.program import Program
 from robfit.solvers.quantile.tall import TallSimplex
 from robfit.solvers.shrinkage import Shrinkage
-from robfit.solvers.solution import Solution
 
 _MOST_TANGENTS = 200
 _ROUNDING = 1e-13
@@ -28,7 +28,7 @@ class VertexSolver(Solver):
         super().__init__(columns, datafit, shrinkage)
         sample = datafit.sample
         self._centre = float(np.median(sample.y - sample.offset)) if columns.lengths[0] else 0.0
-        self._program = Program.of(columns.z, datafit, self._centre)
+        self._program = Program.of(columns.matrix.block(), datafit, self._centre)
         self._barred = shrinkage.barred[columns.group_of] | (columns.lengths == 0)
         self._noise = _ROUNDING * datafit.magnitudes.min() * np.sqrt(len(sample))
         self.score = np.zeros(len(sample))

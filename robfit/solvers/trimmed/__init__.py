@@ -1,6 +1,6 @@
 """Trimmed fits: concentration steps, reweighting, and the search among local minima."""
 
-from robfit.solvers.trimmed.search import searched
-from robfit.solvers.trimmed.solver import TrimmedSolution, TrimmedSolver
+from robfit.solvers.trimmed.search import SearchingSolver
+from robfit.solvers.trimmed.solver import TrimmedSolver
 
-__all__ = ["TrimmedSolution", "TrimmedSolver", "searched"]
+__all__ = ["SearchingSolver", "TrimmedSolver"]

@@ -1,18 +1,17 @@
 """Concentration steps: fit h rows, take the h rows that this fit suits best, and so on."""
 
 from dataclasses import dataclass, replace
-from typing import cast
 
 import numpy as np
 
 from robfit.arrays import Bools, Floats, Ints
+from robfit.matrix.columns import Columns
+from robfit.matrix.solution import Solution
 from robfit.objective.trimmed import SubsetFit, TrimmedFit
-from robfit.solvers.base import EXACT, solver_for
-from robfit.solvers.columns import Columns
+from robfit.solvers.base import EXACT
+from robfit.solvers.bounded import smooth_solver
 from robfit.solvers.descent import FACTOR, RIDGE
-from robfit.solvers.irls import SmoothSolver
 from robfit.solvers.shrinkage import Shrinkage, tangent_scales
-from robfit.solvers.solution import Solution
 
 MOST_STEPS = 300
 _FEW = 1e-3  # short of full precision, the steps end once only this share of the rows moves
@@ -34,9 +33,9 @@ class Concentration:
         self.columns, self.shrinkage = columns, shrinkage
         self._plain, self._soft = datafit, datafit.softened()
         everything = SubsetFit(datafit, np.ones(len(datafit.sample), dtype=bool))
-        self.smooth = cast(SmoothSolver, solver_for(columns, everything, shrinkage))
+        self.smooth = smooth_solver(columns, everything, shrinkage)
         self._at: Solution | None = None
-        self._holds = shrinkage.holds_slopes(columns)
+        self._holds = shrinkage.bounds_slopes(columns)
 
     def datafit(self, lam: float) -> TrimmedFit:
         """Softened unless the penalty holds every slope finite."""

@@ -13,13 +13,13 @@ _BLOCK_CELLS = 1 << 20
 
 
 def compact(z: Floats, ridge: Floats) -> tuple[Floats, Floats]:
-    """Columns and ridge terms with the same fits, of which at most n are held by a ridge."""
-    held = ridge > 0
-    if held.sum() <= z.shape[1]:
+    """Columns and ridge terms with the same fits, of which at most n have a ridge term."""
+    ridged = ridge > 0
+    if ridged.sum() <= z.shape[1]:
         return z, ridge
-    sizes, axes = np.linalg.eigh((z[held].T / ridge[held]) @ z[held])
+    sizes, axes = np.linalg.eigh((z[ridged].T / ridge[ridged]) @ z[ridged])
     basis = (axes * np.sqrt(np.maximum(sizes, 0))).T
-    return np.vstack([z[~held], basis]), np.append(ridge[~held], np.ones(len(basis)))
+    return np.vstack([z[~ridged], basis]), np.append(ridge[~ridged], np.ones(len(basis)))
 
 
 def _gram(z: Floats, weights: Floats, ridge: Floats) -> Floats:
@@ -89,8 +89,8 @@ def _concentrated(
     rows = smallest(rng.random((draws, len(sample))), size)
     for _ in range(_DRAW_STEPS):
         weights = rows * sample.weights / rows.mean()
-        pulls = (weights * targets) @ z.T
-        coef = np.linalg.solve(_gram(z, weights, ridge), pulls[..., None])[..., 0]
+        gradients = (weights * targets) @ z.T
+        coef = np.linalg.solve(_gram(z, weights, ridge), gradients[..., None])[..., 0]
         eta = coef @ z + sample.offset
         rows = datafit.subset(eta)
     deviance = np.where(rows, sample.weights * family.deviance(sample.y, eta), 0)

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from robfit.arrays import Bools
+from robfit.matrix.solution import Solution
 from robfit.solvers.base import ON_PATH, ROUGH
-from robfit.solvers.solution import Solution
 from robfit.solvers.trimmed import moves
 from robfit.solvers.trimmed.concentration import Candidate
 from robfit.solvers.trimmed.solver import TrimmedSolution, TrimmedSolver
@@ -77,7 +77,9 @@ class _Search:
         steps, lam = self._steps, fit.solution.lam
         columns, ridge, rest = steps.rates(fit.solution)
         datafit = steps.datafit(lam)
-        z, ridge = moves.compact(self._columns.z[columns], (ridge + rest) * datafit.total)
+        z, ridge = moves.compact(
+            self._columns.matrix.block(columns), (ridge + rest) * datafit.total
+        )
         subsets = moves.elemental_subsets(z, ridge, datafit, _TRIED, self._rng)
         return [steps.descend(fit.solution, rows, lam, ROUGH, steps=2) for rows in subsets]
 
@@ -99,7 +101,7 @@ class _Search:
             self._explored.add(place)
             columns, ridge, _ = steps.rates(fit.solution)
             z, ridge = moves.compact(
-                self._columns.z[columns], ridge * datafit.total * fit.rows.mean()
+                self._columns.matrix.block(columns), ridge * datafit.total * fit.rows.mean()
             )
             for rows in moves.exchanges(z, ridge, datafit, fit.eta, fit.rows, _EXCHANGES):
                 other = self._from_rows(fit, rows)
@@ -109,3 +111,11 @@ class _Search:
             else:
                 break
         return fit
+
+
+class SearchingSolver(TrimmedSolver):
+    def improved(
+        self, traced: list[Solution], start: Solution, rng: np.random.Generator
+    ) -> list[Solution]:
+        self.require_rows()
+        return list(searched(self, traced, start, rng))

@@ -4,11 +4,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from robfit.errors import InputError
+from robfit.matrix.columns import Columns
+from robfit.matrix.solution import Solution
 from robfit.objective.trimmed import SubsetFit, TrimmedFit
 from robfit.solvers.base import ON_PATH, Solver
-from robfit.solvers.columns import Columns
 from robfit.solvers.shrinkage import Shrinkage
-from robfit.solvers.solution import Solution
 from robfit.solvers.trimmed.concentration import Concentration
 
 
@@ -23,7 +24,7 @@ class TrimmedSolution(Solution):
         return solution.raw if isinstance(solution, TrimmedSolution) else solution
 
 
-class TrimmedSolver(Solver, fits=TrimmedFit):
+class TrimmedSolver(Solver):
     """It stands at a raw fit; `eta` and `score` are those of the fit that it reports."""
 
     datafit: TrimmedFit
@@ -49,6 +50,14 @@ class TrimmedSolver(Solver, fits=TrimmedFit):
         self.eta, self.score = self.steps.smooth.eta, self.steps.smooth.score
         return TrimmedSolution(last.columns, last.values, lam, raw.converged & last.converged, raw)
 
+    def require_rows(self) -> None:
+        free = int(self.columns.ranks[self.shrinkage.free].sum())
+        if self.datafit.h <= free:
+            raise InputError(
+                f"The trimmed loss keeps {self.datafit.h} rows, too few for {free} coefficients "
+                "without a penalty. Raise keep or h, or penalize more terms."
+            )
+
     def unshrunk(self) -> int:
         """The number of raw coefficients that the penalty leaves alone.
 
@@ -58,7 +67,3 @@ class TrimmedSolver(Solver, fits=TrimmedFit):
         _, ridge, rest = self.steps.rates(self.raw.solution)
         count = int(np.count_nonzero(ridge + rest == 0))
         return count if count > 1 or count == len(ridge) else 0
-
-
-class BoundedTrimmedSolver(TrimmedSolver, fits=TrimmedFit, bounded=True):
-    """The smooth solver within keeps the side constraint."""

@@ -1,0 +1,1 @@
+"""From a Choice to the Estimate that inference reads."""

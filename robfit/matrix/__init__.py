@@ -1,0 +1,1 @@
+"""The standardized design, and the few products with it that the solvers need."""

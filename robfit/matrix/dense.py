@@ -1,0 +1,62 @@
+"""The products of a design that is stored in full."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from robfit.arrays import Floats, Ints
+from robfit.matrix import kernels
+from robfit.matrix.screening import Screen
+
+_BLOCK_CELLS = 1 << 20
+
+
+@dataclass(frozen=True)
+class Dense:
+    """A `Matrix`, stored transposed so that each column is contiguous."""
+
+    z: Floats  # (columns, rows)
+    lengths: Floats  # the Euclidean length of each column
+
+    @property
+    def rows(self) -> int:
+        return self.z.shape[1]
+
+    def correlate(self, values: Floats, columns: Ints | None = None, factor: float = 1.0) -> Floats:
+        if columns is None:
+            return self.z @ values * factor
+        return kernels.correlate(self.z, columns, values, factor)
+
+    def combine(self, columns: Ints, coef: Floats, base: Floats) -> Floats:
+        return kernels.combine(self.z, columns, coef, base)
+
+    def update_gram(
+        self, gram: Floats, columns: Ints, known: int, used: Floats, weights: Floats, slack: float
+    ) -> None:
+        kernels.update_gram(gram, self.z, columns, known, used, weights, slack)
+
+    def outer(self, columns: Ints, factors: Floats) -> Floats:
+        total, step = np.zeros((self.rows, self.rows)), max(1, _BLOCK_CELLS // self.rows)
+        for at in range(0, len(columns), step):
+            block = self.z[columns[at : at + step]]
+            total += (block.T * factors[at : at + step]) @ block
+        return total
+
+    def block(self, columns: Ints | None = None) -> Floats:
+        return self.z if columns is None else self.z[columns]
+
+    def entry_levels(self, starts: Ints, inverse_slopes: Floats) -> Screen:
+        return Screen(self.z, lambda: self._coarse, self.lengths, starts, inverse_slopes)
+
+    @cached_property
+    def _coarse(self) -> Ints:
+        """z in 16 bits, for ruling columns out in a quarter of the time."""
+        return kernels.coarsened(self.z, self.lengths)
+
+
+def weighted_gram(z: Floats, weights: Floats) -> Floats:
+    """z diag(weights) z', without a copy of z."""
+    gram = np.empty((len(z), len(z)))
+    kernels.update_gram(gram, z, np.arange(len(z)), 0, np.empty(len(weights)), weights, 0.0)
+    return gram

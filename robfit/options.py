@@ -1,0 +1,171 @@
+"""From the options that the user typed to settings and a rule, by explicit tables of names."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields, replace
+from numbers import Real
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from robfit.arrays import Floats
+from robfit.errors import InputError, one_of, require, require_number, suggestion
+from robfit.model.settings import Settings
+from robfit.objective.families import Family, Gaussian
+from robfit.objective.glm import Binomial, Gamma, Poisson
+from robfit.objective.leverage import HillRyan, Leverage, Mallows, Schweppe
+from robfit.objective.losses import Cauchy, Classical, Hampel, Huber, Loss, Tukey, Welsch
+from robfit.objective.penalties import (
+    MCP,
+    SCAD,
+    Adaptive,
+    ElasticNet,
+    Lasso,
+    NoPenalty,
+    Penalty,
+    Ridge,
+)
+from robfit.objective.quantile import Quantile
+from robfit.objective.trimmed import Trimmed
+from robfit.tuning.cross_validation import CV
+from robfit.tuning.ebic import EBIC, RobEBIC
+from robfit.tuning.rules import Fixed, Rule
+from robfit.tuning.wlj import WLJ
+
+LOSSES = {
+    "tukey": Tukey,
+    "bisquare": Tukey,
+    "huber": Huber,
+    "welsch": Welsch,
+    "cauchy": Cauchy,
+    "hampel": Hampel,
+    "lad": Quantile,
+    "lts": Trimmed,
+    "classical": Classical,
+    "ls": Classical,
+}
+PENALTIES = {
+    "scad": SCAD,
+    "mcp": MCP,
+    "lasso": Lasso,
+    "adaptive": Adaptive,
+    "enet": ElasticNet,
+    "ridge": Ridge,
+    "none": NoPenalty,
+}
+FAMILIES = {
+    "gaussian": Gaussian,
+    "binomial": Binomial,
+    "logistic": Binomial,
+    "poisson": Poisson,
+    "gamma": Gamma,
+}
+LEVERAGES = {"mallows": Mallows, "hill-ryan": HillRyan, "schweppe": Schweppe}
+RULES = {"ebic": EBIC, "robebic": RobEBIC, "cv": CV, "wlj": WLJ}
+
+NAMES = ("lam", *(field.name for field in fields(Settings)))
+_R_SPELLINGS = {"lambda": "lam", "lambda_": "lam", "alpha": "penalty=ElasticNet(alpha)"}
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Options:
+    settings: Settings
+    rule: Rule
+
+    def in_worker(self, seed: int) -> Self:
+        """For a fit that is itself one of many tasks."""
+        return replace(self, settings=replace(self.settings.in_worker(), seed=seed))
+
+
+def fit_options(given: Mapping[str, Any], y: Floats) -> Options:
+    """`y` is the response, which decides what loss="auto" means."""
+    penalty = penalty_of(given)
+    rule = _rule(penalty, given.get("lam"))
+    return Options(_settings(given, y, penalty, rule.relaxes and penalty.selects), rule)
+
+
+def path_options(given: Mapping[str, Any], y: Floats) -> tuple[Settings, Floats | None]:
+    """The settings, and the lambdas that were given: distinct, and in falling order."""
+    relax, lam = given.get("relax"), given.get("lam")
+    require(not relax, "relax", relax, "none here: a path holds the penalized solutions")
+    settings = _settings(given, y, penalty_of(given), relax=False)
+    if lam is None:
+        return settings, None
+    values = list(lam) if np.ndim(lam) == 1 else [lam]
+    numbers = values and all(isinstance(value, Real) for value in values)
+    require(numbers, "lam", lam, "a grid of numbers; a path chooses nothing, robfit.fit does")
+    for value in values:
+        require_number("lam", value, ends="[)")
+    return settings, np.unique(np.array(values, dtype=float))[::-1]
+
+
+def penalty_of(given: Mapping[str, Any]) -> Penalty:
+    return _chosen("penalty", given.get("penalty", "scad"), Penalty, PENALTIES)
+
+
+def _settings(given: Mapping[str, Any], y: Floats, penalty: Penalty, relax: bool) -> Settings:
+    values = {name: given[name] for name in NAMES if name in given and name != "lam"}
+    # The built-in names come last, so that a user's class cannot take one over.
+    family = _chosen("family", given.get("family", "gaussian"), Family, Family.custom | FAMILIES)
+    loss = given.get("loss", "auto")
+    if isinstance(loss, str) and loss.lower() == "auto":
+        loss = family.loss_for(y)
+    values["loss"] = _chosen("loss", loss, Loss, Loss.custom | LOSSES)
+    if values.get("relax") is None:
+        values["relax"] = relax
+    if values.get("leverage") is not None:
+        values["leverage"] = _chosen("leverage", values["leverage"], Leverage, LEVERAGES)
+    values["unpenalized"] = _names(values.get("unpenalized"))
+    values["penalty_factor"] = _factors(values.get("penalty_factor"))
+    values["penalty"], values["family"] = penalty, family
+    return Settings(**values)
+
+
+def _chosen(argument: str, given: object, kind: type[T], table: Mapping[str, Any]) -> T:
+    """The object itself, or the one that a class or a name stands for, with default settings."""
+    if isinstance(given, kind):
+        return given
+    if isinstance(given, type) and issubclass(given, kind):
+        return given()
+    return table[one_of(argument, given, table)]()
+
+
+def _rule(penalty: Penalty, given: Any) -> Rule:
+    if not penalty.penalizes:
+        unset = given is None or (isinstance(given, Real) and given == 0)
+        require(unset, "lam", given, 'no lam with penalty="none", or choose a penalty')
+        return Fixed(0.0)
+    if given is None:
+        return EBIC() if penalty.selects else CV()
+    if isinstance(given, Real):
+        require_number("lam", given, ends="[)")
+        return Fixed(float(given))
+    if isinstance(given, list | tuple | np.ndarray):
+        raise InputError("lam takes one number or a rule here: use robfit.path for a grid.")
+    return _chosen("lam", given, Rule, RULES)
+
+
+def check_names(given: Iterable[str], valid: list[str]) -> None:
+    for name in given:
+        if name not in valid:
+            hint = f" Write {_R_SPELLINGS[name]}." if name in _R_SPELLINGS else ""
+            raise InputError(
+                f"{name!r} is not an option.{hint or suggestion(name, valid)} "
+                f"The options are {', '.join(valid)}."
+            )
+
+
+def _names(given: Any) -> tuple[str, ...]:
+    if given is None:
+        return ()
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    return tuple(map(str, given if several else [given]))
+
+
+def _factors(given: Any) -> dict[str, float] | None:
+    if given is None:
+        return None
+    require(hasattr(given, "items"), "penalty_factor", given, 'a mapping such as {"x1": 0.5}')
+    for name, factor in given.items():
+        require_number(f"penalty_factor[{name!r}]", factor, ends="[)")
+    return {str(name): float(factor) for name, factor in given.items()}

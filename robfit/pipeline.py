@@ -1,0 +1,39 @@
+"""A fit from top to bottom: design, options, start, tuning, refit. Start reading here."""
+
+from robfit.call import Call
+from robfit.design import Design
+from robfit.estimate.finish import finished
+from robfit.estimate.record import Estimate
+from robfit.estimate.trimmed import reweighted
+from robfit.model.data import Data
+from robfit.objective.trimmed import Trimmed
+from robfit.options import Options, fit_options, path_options
+from robfit.start.initial import initial_estimate, path_start
+from robfit.tuning.adaptive import penalized_problem
+from robfit.tuning.rules import Trace
+from robfit.tuning.tracing import Tracer
+
+
+def fit(call: Call) -> tuple[Design, Options, Estimate]:
+    design = call.design()
+    options = fit_options(call.options, design.y)
+    data = Data.of(design, options.settings, options.rule.units(design, call.data))
+    return design, options, estimate(data, options)
+
+
+def estimate(data: Data, options: Options) -> Estimate:
+    """The part that works on arrays, which resampling repeats on other rows."""
+    start = initial_estimate(data, options.settings)
+    choice = options.rule.choose(data, options.settings, start)
+    finish = reweighted if isinstance(options.settings.loss, Trimmed) else finished
+    return finish(choice)
+
+
+def path(call: Call) -> tuple[Design, Trace]:
+    """The same up to the tuning, in whose place every lambda's solution is kept."""
+    design = call.design()
+    settings, lams = path_options(call.options, design.y)
+    data = Data.of(design, settings)
+    start = path_start(data, settings)
+    tracer = Tracer(penalized_problem(data, settings, start))
+    return design, Trace.of(tracer.problem, tracer.best(tracer.grid() if lams is None else lams))

@@ -1,0 +1,1 @@
+"""Inference that fits again: on other rows, or under another penalty."""

@@ -1,0 +1,74 @@
+"""Classical fits to the rows that agree with them, for many candidates at once."""
+
+import numpy as np
+
+from robfit.arrays import Floats, Ints
+from robfit.objective.families import Family, rounding_scale
+from robfit.objective.sample import Sample
+from robfit.objective.scales import OUTLIER_CUTOFF, median_scale, reweighted_scale
+
+_CUTOFFS = (1.3, 1.3, 1.3, 2.0, 3.0, 3.0)  # in median scales: first concentrate, then take back
+
+
+def least_squares(columns: Floats, weights: Floats, targets: Floats) -> Floats:
+    """The coefficients of each (k, n) block of columns; 0 for a column of zeros."""
+    weighted = columns * weights[:, None]
+    gram = weighted @ np.swapaxes(columns, 1, 2)
+    diagonal = np.einsum("skk->sk", gram)
+    diagonal += 1e-13 * diagonal + 1e-200
+    return np.linalg.solve(gram, weighted @ targets[..., None])[..., 0]
+
+
+def linear_predictors(columns: Floats, coef: Floats) -> Floats:
+    return (coef[:, None] @ columns)[:, 0]
+
+
+def working(family: Family, sample: Sample, eta: Floats) -> tuple[Floats, Floats]:
+    """The weights and residuals of a Fisher scoring step."""
+    if family.linear:
+        return np.broadcast_to(sample.weights, eta.shape), sample.y - eta
+    mean, slope = family.mean(eta), family.mean_slope(eta)
+    weights = np.nan_to_num(sample.weights * slope / family.variance(mean) * slope, posinf=0)
+    return weights, np.clip(np.nan_to_num((sample.y - mean) / slope), -20, 20)
+
+
+def bounded_scale(family: Family, sample: Sample, scale: Floats) -> Floats:
+    low, high = family.scale_range()
+    return np.clip(scale, low or rounding_scale(sample), high)
+
+
+def concentrate(
+    family: Family, sample: Sample, columns: Floats, kept: Floats, fitted: Ints, robust: bool
+) -> tuple[Floats, Floats]:
+    """Fit the kept rows, keep those that the fit suits, and so on. Returns coef and eta."""
+    eta = np.broadcast_to(family.initial_eta(sample.y, sample.weights), kept.shape)
+    least = OUTLIER_CUTOFF * bounded_scale(family, sample, np.zeros(1))
+    for cutoff in (*_CUTOFFS, None):
+        weights, residuals = working(family, sample, eta)
+        coef = least_squares(columns, weights * kept, eta - sample.offset + residuals)
+        eta = sample.offset + linear_predictors(columns, coef)
+        if robust and cutoff:
+            sizes = np.abs(family.deviance_residuals(sample, eta))
+            scale = np.minimum(median_scale(sizes, fitted), family.scale_range()[1])
+            kept = soft_rejection(sizes / np.maximum(cutoff * scale, least)[:, None])
+        elif family.linear:
+            break
+    return coef, eta
+
+
+def soft_rejection(excess: Floats) -> Floats:
+    """1 up to 1, and beyond that a trace: enough to fit a column that no other row informs."""
+    return np.where(excess <= 1, 1.0, 1e-8 / np.square(np.square(np.fmin(excess, 1e70))))
+
+
+def scaled_residuals(
+    family: Family, sample: Sample, eta: Floats, fitted: Ints, robust: bool
+) -> tuple[Floats, Floats]:
+    """Each fit's scale, and its deviance residuals in units of that."""
+    residuals = np.nan_to_num(family.deviance_residuals(sample, eta), nan=1e300)
+    if robust:
+        scale = reweighted_scale(residuals, fitted)
+    else:
+        scale = np.hypot.reduce(residuals, axis=1) / np.sqrt(np.maximum(len(sample) - fitted, 1))
+    scale = bounded_scale(family, sample, scale)
+    return scale, residuals / scale[:, None]

@@ -1,0 +1,83 @@
+"""The initial estimates, and which of them suits the settings. Each returns a `Start`."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from robfit.errors import InputError
+from robfit.matrix.solution import Solution
+from robfit.model.data import Data
+from robfit.model.refit import Refit
+from robfit.model.settings import Settings
+from robfit.objective.datafits import datafit_for
+from robfit.start.cells import Cells
+from robfit.start.refinement import Start, refine, refining_loss
+from robfit.start.s_estimate import s_start
+from robfit.start.search import Search
+from robfit.start.subsets import subsample
+
+SEARCH_ROWS = 2000  # the search takes a subsample of larger data, and leaves weak terms to the path
+_CHANCE_DEVIANCE = 3.84
+
+
+def initial_estimate(data: Data, settings: Settings) -> Start:
+    _check_size(data, settings)
+    return sparse_start(data, settings)
+
+
+def path_start(data: Data, settings: Settings) -> Start:
+    """No search is needed for the path of a convex problem that takes nothing from its start."""
+    estimated = settings.standardize or settings.leverage or settings.penalty.adaptive
+    if not settings.convex or estimated or settings.scale is None:
+        return initial_estimate(data, settings)
+    _check_size(data, settings)
+    return median_start(data, settings)
+
+
+def sparse_start(data: Data, settings: Settings) -> Start:
+    """The best fit of few terms to the bulk of the rows; with no penalty, the S-estimate."""
+    loss, family, n = settings.loss, settings.family, len(data.sample)
+    fixed = np.append(np.zeros(int(data.intercept), int), data.free)
+    unpenalized = bool(not data.factors.any() and len(fixed) and loss.robust)
+    # A convex loss gives way to bad leverage wherever it starts, unless leverage weights help it.
+    thorough = unpenalized or bool(settings.leverage) or not (loss.convex and family.linear)
+    rng = np.random.default_rng(settings.seed)
+    size = max(SEARCH_ROWS if thorough else SEARCH_ROWS // 2, 10 * len(fixed))
+    part = data.take(subsample(data.x, size, rng)) if n > 1.5 * size else data
+    cells = Cells.of(part.x, data.intercept, clip=loss.robust, rough=not thorough)
+    search = Search(cells, part.sample, family, fixed, loss.robust, thorough)
+    if unpenalized and family.linear:
+        return s_start(data, settings, search, rng)
+    coef = search.coefficients(search.run(rng))
+    if unpenalized and loss.convex:
+        classical = search.coefficients(replace(search, robust=False).null())
+        coef = _usual_root(part, settings, coef, classical)
+    return refine(data, settings, coef, family)
+
+
+def median_start(data: Data, settings: Settings) -> Start:
+    """The median of y alone, at the scale that the user gave."""
+    sample = data.sample
+    centre = np.median(sample.y - sample.offset, keepdims=True) * data.intercept
+    fit = Refit(Solution(np.zeros(1, dtype=int), centre), centre + sample.offset, data.intercept)
+    family = replace(settings.family, scale=settings.scale or 1.0)
+    return Start(fit, family, sample.weights, np.ones(len(sample), dtype=bool))
+
+
+def _check_size(data: Data, settings: Settings) -> None:
+    n, free = len(data.sample), len(data.free) + data.intercept
+    if n > max(free, 2):
+        return
+    remedy = 'Use a penalty, such as penalty="scad".'
+    if settings.penalty.penalizes or n <= 2:
+        remedy = "Give more rows, or fewer unpenalized terms."
+    raise InputError(f"Too few rows: {n}, for {free} coefficients without a penalty. {remedy}")
+
+
+def _usual_root(data: Data, settings: Settings, robust: Solution, classical: Solution) -> Solution:
+    """Of two roots the one nearest to the classical fit, as in glmrob, unless it is much worse."""
+    found, usual = (refine(data, settings, coef, settings.family) for coef in (robust, classical))
+    sample = replace(data.sample, leverage=data.sample.leverage * found.trusted)
+    datafit = datafit_for(found.family, refining_loss(settings), sample)
+    excess = 2 * np.sum(datafit.losses(usual.fit.eta) - datafit.losses(found.fit.eta))
+    return (usual if excess <= _CHANCE_DEVIANCE * found.family.scale**2 else found).fit.coef

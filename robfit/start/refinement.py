@@ -1,0 +1,108 @@
+"""From a rough fit to the start: a smooth refit with its scale, and the rows that count."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from robfit.arrays import Bools, Floats
+from robfit.matrix.solution import Solution
+from robfit.model.data import Data
+from robfit.model.refit import Refit, Refitter
+from robfit.model.settings import Settings
+from robfit.objective.datafit import DataFit
+from robfit.objective.datafits import datafit_for
+from robfit.objective.families import Family
+from robfit.objective.losses import Loss, SmoothLoss, Tukey
+from robfit.objective.sample import Sample
+from robfit.objective.scales import OUTLIER_CUTOFF
+from robfit.solvers.base import ON_PATH
+from robfit.start.concentration import scaled_residuals
+from robfit.start.criterion import far_out
+from robfit.start.extremes import saturating_rows
+
+MOST_ALTERNATIONS = 100
+
+
+@dataclass(frozen=True)
+class Start:
+    fit: Refit
+    family: Family  # with its scale or dispersion
+    weights: Floats  # prior times robustness weights, under which the columns are standardized
+    trusted: Bools  # False for the rows that are taken out of the loss
+
+    @property
+    def variance(self) -> float:
+        return _variance(self.family, self.fit.eta)
+
+
+def outlying_rows(data: Data, fit: Refit, weights: Floats) -> Bools:
+    """The rejected rows that have an outlying prediction or cell, in the fit's columns."""
+    agreeing = weights >= data.sample.weights * Tukey().weight(np.array(OUTLIER_CUTOFF))
+    outlying = far_out(fit.eta - data.sample.offset, agreeing)[0]
+    for column in fit.coef.support if not agreeing.all() else ():
+        outlying |= far_out(data.x[:, column - 1], agreeing)[0]
+    return outlying & ~agreeing
+
+
+def _variance(family: Family, eta: Floats) -> float:
+    """The variance of y in a typical row."""
+    return float(family.scale**2 * family.variance(family.mean(np.asarray(np.median(eta)))))
+
+
+def refine(data: Data, settings: Settings, coef: Solution, family: Family) -> Start:
+    """Refit the terms of `coef` and estimate the dispersion in turn, until both stand still."""
+    loss, sample = refining_loss(settings), data.sample
+    eta = coef.predict(data.x) + sample.offset
+    columns = np.union1d(data.whole_groups(coef.support), data.free)
+    trusted = near = np.ones(len(eta), dtype=bool)
+    if loss.robust and not family.linear:  # a saturating cell tells a GLM nothing but a sign
+        trusted = near = ~saturating_rows(data.x, columns)
+    weights = near * row_weights(data, settings, eta, len(columns) + 1)
+    refitter = Refitter(data, columns, weights)
+    fit, precision = Refit(coef, eta, refitter.rank), 1e-3 if data.factors.any() else 1e-9
+    guarded = not (family.linear or loss.convex)
+    ordinary = near & ~outlying_rows(data, fit, weights) if guarded else near
+    for turn in range(MOST_ALTERNATIONS):
+        before, family = family, _dispersed(family, settings, sample, fit, ordinary)
+        if turn and abs(_variance(before, fit.eta) / _variance(family, fit.eta) - 1) <= precision:
+            break
+        if guarded:
+            trusted = near & _trusted(datafit_for(family, loss, sample), fit.eta, ordinary)
+        datafit = datafit_for(family, loss, replace(sample, leverage=sample.leverage * trusted))
+        fit = refitter.finite(datafit, refitter.fit(datafit, fit.coef, ON_PATH))
+    return Start(fit, family, near * row_weights(data, settings, fit.eta, fit.rank), trusted)
+
+
+def _dispersed(
+    family: Family, settings: Settings, sample: Sample, fit: Refit, rows: Bools
+) -> Family:
+    if settings.scale is not None:
+        return replace(family, scale=settings.scale)
+    return family.estimated(refining_loss(settings), sample.take(rows), fit.eta[rows], fit.rank)
+
+
+def _trusted(datafit: DataFit, eta: Floats, ordinary: Bools) -> Bools:
+    """All rows but the outliers that a redescending loss is meant to reject, yet cannot.
+
+    Under a variance that grows with the squared mean, the Pearson residual of a y far below its
+    mean is bounded. Such a row would keep its weight, and with leverage it would ruin the fit.
+    """
+    scores = datafit.family.normal_scores(datafit.sample, eta)
+    low = scores < np.where(ordinary, -OUTLIER_CUTOFF - 0.5, 0)  # flagged in any refit
+    return ~(low & (datafit.robustness_weights(eta + 20) > 0.01))
+
+
+def refining_loss(settings: Settings) -> Loss:
+    """The loss asked for, if the dispersion is defined by it; else one that bad leverage spares."""
+    loss, family = settings.loss, settings.family
+    own = isinstance(loss, SmoothLoss) and not (family.linear and loss.robust)
+    return loss if own else family.default_loss
+
+
+def row_weights(data: Data, settings: Settings, eta: Floats, fitted: int) -> Floats:
+    """The prior weights, times Tukey's weights of the residuals under a robust loss."""
+    sample = data.sample
+    if not settings.loss.robust:
+        return sample.weights
+    residuals = scaled_residuals(settings.family, sample, eta[None], np.array([fitted]), True)[1]
+    return sample.weights * Tukey().weight(residuals[0])

@@ -1,0 +1,1 @@
+"""From a start to a Choice of penalty, lambda and refit."""

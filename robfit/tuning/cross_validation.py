@@ -1,0 +1,118 @@
+"""Cross-validation with a bounded prediction loss."""
+
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robfit.arrays import Ints
+from robfit.design import Design, row_values
+from robfit.errors import InputError, one_of, require, require_number
+from robfit.model.data import Data
+from robfit.model.settings import Settings
+from robfit.start.refinement import Start
+from robfit.tuning.adaptive import penalized_problem
+from robfit.tuning.folds import Folds
+from robfit.tuning.rules import Choice, Rule
+from robfit.tuning.tracing import GRID_SIZE, Tracer
+
+_OVERFIT = 1.2
+_EXTENSION, _MOST_EXTENSIONS = 50, 4  # lambdas added when the minimum is at the end of the grid
+
+
+@dataclass(frozen=True, eq=False)
+class CV(Rule):
+    """Cross-validation in which no held-out row can cost more than an outlier at the cutoff.
+
+    Each fold finds its own start. If those predict their held-out rows with a scale over 1.2 times
+    that of the whole data's start, the fit takes the larger scale. Folds are stratified by class
+    for the binomial family.
+
+    Parameters
+    ----------
+    folds : int, str or array
+        The number of folds, or each row's fold as a column's name or an array.
+    groups : str or array, optional
+        Rows of one group stay in one fold.
+    rule : {"min", "1se"}
+        The lambda with the least error, or the largest within one standard error of that.
+
+    Examples
+    --------
+    >>> import robfit
+    >>> stackloss = robfit.datasets.load("stackloss")
+    >>> model = robfit.fit("stack.loss ~ .", stackloss, penalty="enet", lam=robfit.CV(folds=5))
+    >>> "Air.Flow" in model.support
+    True
+    """
+
+    folds: Any = 10
+    groups: Any = None
+    rule: str = "min"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "rule", one_of("rule", self.rule, ("min", "1se")))
+        if self._counted:
+            require_number("folds", self.folds, 2, ends="[)", whole=True)
+        elif self.groups is not None:
+            raise InputError("CV takes each row's fold or each row's group: give only one of them.")
+
+    @property
+    def _counted(self) -> bool:
+        return isinstance(self.folds, Real)
+
+    @property
+    def label(self) -> str:
+        folds = f"{self.folds}-fold " if self._counted else ""
+        return f"by {folds}cross-validation" + (" (one-SE rule)" if self.rule == "1se" else "")
+
+    def units(self, design: Design, frame: Any) -> Ints | None:
+        argument, given = ("groups", self.groups) if self._counted else ("folds", self.folds)
+        return (
+            None if given is None else pd.factorize(row_values(design, frame, given, argument))[0]
+        )
+
+    def choose(self, data: Data, settings: Settings, start: Start) -> Choice:
+        """With few rows a start overfits: the folds' starts show by how much its scale is short."""
+        problem = penalized_problem(data, settings, start)
+        folds = Folds(problem, self._assigned(data, settings))
+        estimated = settings.family.linear and settings.loss.robust and settings.scale is None
+        if estimated and (scale := folds.held_out_scale()) > _OVERFIT * start.family.scale:
+            start = replace(start, family=replace(start.family, scale=scale))
+            problem = penalized_problem(data, settings, start)
+        tracer, size = Tracer(problem), GRID_SIZE
+        for _ in range(_MOST_EXTENSIONS + 1):
+            grid = tracer.grid(size, spanning=GRID_SIZE)
+            error, se = folds.errors(problem, grid)
+            best = int(np.argmin(error))
+            # Between classes that separate, the error falls for ever by a share of itself.
+            slight = 1e-3 * error[0 if problem.datafit.family.separable else best]
+            if best < size - 3 or error[-_EXTENSION // 5] - error[best] <= slight:
+                break
+            size += _EXTENSION
+        if self.rule == "1se":
+            best = int(np.argmax(error <= error[best] + se[best]))
+        return Choice.among(problem, tracer.trace(grid), best, self.label, error, se)
+
+    def _assigned(self, data: Data, settings: Settings) -> Ints:
+        """Each row's fold."""
+        sample = data.sample
+        strata = settings.family.strata(sample)
+        units = np.arange(len(sample)) if data.units is None else pd.factorize(data.units)[0]
+        count = units.max() + 1
+        require(count > 1, "groups" if self._counted else "folds", "one value", "two or more")
+        fold_of = units
+        if self._counted:
+            # Deal the units out in random order within each stratum.
+            shuffled = np.random.default_rng(settings.seed).permutation(count)
+            order = np.lexsort((shuffled, np.bincount(units, strata) / np.bincount(units)))
+            fold_of = (np.argsort(order) % self.folds)[units]
+        for fold in range(fold_of.max() + 1):
+            if len(np.unique(strata[fold_of != fold])) < len(np.unique(strata)):
+                raise InputError(
+                    "Cross-validation is impossible: one fold holds every row of a class, so the "
+                    'others have none to learn from. Change the folds, or use lam="ebic".'
+                )
+        return fold_of
