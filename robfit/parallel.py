@@ -1,6 +1,8 @@
 """The one way in which long work is spread over workers and shown as a progress bar."""
 
+import os
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -21,13 +23,73 @@ T = TypeVar("T")
 
 _MAPPED_BYTES = 50_000  # larger arrays are written once, to a file that local workers map
 
-_blas = cache(ThreadpoolController)
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _set_threads(counts: dict[str, int]) -> None:
+    """Set the number of threads of each BLAS library, named by its file."""
+    for file, count in counts.items():
+        library = _blas().select(filepath=file)
+        library.limit(limits=count)
+        # threadpoolctl may ignore every other thread's limits until this one has left a block.
+        with library.limit(limits=count):
+            pass
+
+
+class _OneThread:
+    """A limit of one BLAS thread that any number of Python threads may hold at once.
+
+    Most libraries have one setting for the process, which the last holder to leave restores. A
+    library that a later holder finds unlimited has one for each thread, and each restores its own.
+    """
+
+    def __init__(self) -> None:
+        self._holders: set[object] = set()
+        self._owed: dict[str, int] = {}
+        self._per_thread: set[str] = set()
+        self._new_lock()
+        if hasattr(os, "register_at_fork"):  # a child lacks the thread that may hold the lock
+            os.register_at_fork(after_in_child=self._new_lock)
+
+    def _new_lock(self) -> None:
+        self._lock = threading.RLock()
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        holder = object()
+        found: dict[str, int] = {}
+        try:
+            with self._lock:
+                self._holders.add(holder)
+                counts = {each["filepath"]: each["num_threads"] for each in _blas().info()}
+                found = {file: count for file, count in counts.items() if count not in (1, None)}
+                if len(self._holders) > 1:
+                    self._per_thread.update(found)
+                _set_threads(dict.fromkeys(found, 1))
+            yield
+        finally:
+            self._release(holder, found)
+
+    def _release(self, holder: object, found: dict[str, int]) -> None:
+        with self._lock:
+            self._holders.discard(holder)
+            due = {file: found.pop(file) for file in self._per_thread.intersection(found)}
+            self._owed |= found
+            if not self._holders:
+                due, self._owed, self._per_thread = self._owed | due, {}, set()
+            _set_threads(due)
+
+
+_one_thread = _OneThread()
 
 
 @contextmanager
 def numerics() -> Iterator[None]:
     """One BLAS thread, so that results never depend on their number; and no NumPy warnings."""
-    with _blas().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
+    with _one_thread.held(), np.errstate(all="ignore"):
         yield
 
 
@@ -72,7 +134,7 @@ def run_tasks(
     # Copy-on-write maps are writable, as the compiled kernels need their arrays to be.
     maps: dict[str, Any] = {"max_nbytes": _MAPPED_BYTES, "mmap_mode": "c"}
     pool = Parallel(n_jobs, return_as="generator", prefer="threads" if threads else None, **maps)
-    with numerics():  # held throughout, or a thread that finishes would lift the others' limit
+    with numerics():  # held throughout, so that threads do not set the limit for each task
         results = pool(delayed(_run)(work, task) for task in tasks)
         return list(with_bar(results, progress, label, len(tasks)))
 

@@ -1,6 +1,8 @@
 """The joblib path on this machine."""
 
 import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -8,7 +10,8 @@ from joblib import parallel_config
 from threadpoolctl import threadpool_limits
 
 import robfit
-from robfit.parallel import run_tasks, task_seeds
+from robfit import parallel
+from robfit.parallel import numerics, run_tasks, task_seeds
 from tests.support import resample_tasks as tasks
 from tests.support.resample_data import everything, linear_fit
 
@@ -33,6 +36,45 @@ def test_workers_use_one_blas_thread_and_the_users_setting_returns(threads):
         before = tasks.blas_threads()
         assert run_tasks(tasks.blas_threads, None, range(9), 2, False, "", threads) == [{1}] * 9
         assert tasks.blas_threads() == before
+
+
+def overlapping(threads):
+    """What `threads` says in two threads, of which the first to start numerics ends them first."""
+    with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
+        blocks = {first: numerics(), second: numerics()}
+        for thread, block in blocks.items():
+            thread.submit(block.__enter__).result()
+        seen = [thread.submit(threads).result() for thread in blocks]
+        first.submit(blocks[first].__exit__, None, None, None).result()
+        seen.append(second.submit(threads).result())
+        second.submit(blocks[second].__exit__, None, None, None).result()
+        return seen, [thread.submit(threads).result() for thread in blocks]
+
+
+def test_overlapping_fits_keep_one_blas_thread_until_the_last_ends():
+    before = tasks.blas_threads()
+    if before == {1}:
+        pytest.skip("BLAS has only one thread")
+    assert overlapping(tasks.blas_threads) == ([{1}] * 3, [before] * 2)
+    assert tasks.blas_threads() == before
+
+
+@pytest.mark.parametrize("base", [object, threading.local])
+def test_overlapping_fits_restore_a_setting_of_the_process_or_of_each_thread(monkeypatch, base):
+    class Library(base):
+        threads = 4
+
+        def info(self):
+            return [{"filepath": "blas", "num_threads": self.threads}]
+
+    library = Library()
+
+    def set_threads(counts):
+        library.threads = counts.get("blas", library.threads)
+
+    monkeypatch.setattr(parallel, "_blas", lambda: library)
+    monkeypatch.setattr(parallel, "_set_threads", set_threads)
+    assert overlapping(lambda: library.threads) == ([1, 1, 1], [4, 4])
 
 
 def test_tasks_within_a_task_stay_in_its_worker():
