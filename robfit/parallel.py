@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from functools import cache, partial
+from itertools import chain
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -22,6 +23,7 @@ Progress = bool | Literal["auto"]
 T = TypeVar("T")
 
 _MAPPED_BYTES = 50_000  # larger arrays are written once, to a file that local workers map
+_ROUND = 16  # tasks for each worker between two moves of the bar, if results do not stream
 
 
 @cache
@@ -133,10 +135,17 @@ def run_tasks(
     work = _sent_once(partial(function, shared), n_jobs)
     # Copy-on-write maps are writable, as the compiled kernels need their arrays to be.
     maps: dict[str, Any] = {"max_nbytes": _MAPPED_BYTES, "mmap_mode": "c"}
-    pool = Parallel(n_jobs, return_as="generator", prefer="threads" if threads else None, **maps)
+    pool = partial(Parallel, n_jobs, prefer="threads" if threads else None, **maps)
+    calls = [delayed(_run)(work, task) for task in tasks]
+    backend = get_active_backend()[0]
     with numerics():  # held throughout, so that threads do not set the limit for each task
-        results = pool(delayed(_run)(work, task) for task in tasks)
-        return list(with_bar(results, progress, label, len(tasks)))
+        if backend.supports_return_generator:
+            results = pool(return_as="generator")(calls)
+            return list(with_bar(results, progress, label, len(calls)))
+        with pool() as workers:
+            size = _ROUND * backend.effective_n_jobs(n_jobs)
+            rounds = (workers(calls[first : first + size]) for first in range(0, len(calls), size))
+            return list(with_bar(chain.from_iterable(rounds), progress, label, len(calls)))
 
 
 def _run(work: Callable[[Any], T], task: Any) -> T:
