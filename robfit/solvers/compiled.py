@@ -4,6 +4,7 @@ numba's cache does not notice a change in another file, so each kernel stands in
 as every kernel that it calls.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite.binding import add_symbol
@@ -17,8 +18,15 @@ _FLAGS: Any = {
     "no_cfunc_wrapper": True,
 }
 
-kernel = njit(cache=True, nogil=True, **_FLAGS)
 helper = njit(**_FLAGS | {"no_cpython_wrapper": True})  # for kernels alone to call
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compiled on first use, and cached if numba finds a folder that it can write to."""
+    try:
+        return njit(cache=True, nogil=True, **_FLAGS)(function)
+    except RuntimeError:
+        return njit(nogil=True, **_FLAGS)(function)
 
 
 def _routine(library: str, name: str, arguments: int) -> Any:
