@@ -12,6 +12,7 @@ from robfit.design.values import Value, as_value, conform, is_number_type, lengt
 from robfit.errors import InputError
 
 _TALL = 2000  # from this many rows, a loop over columns costs less than a copy
+_MANY = 0.2  # of a fragmented frame's columns: to pick out more takes longer than to read them all
 
 
 class Table:
@@ -34,8 +35,9 @@ class Table:
         return self.names.get_loc(name) if name in self.names else None
 
     def array(self, position: int) -> Any:
-        # The public accessors build a Series a column, which takes 30 times as long.
-        return self.frame._get_column_array(position)
+        """A column's own values, as a NumPy array unless pandas has a type for them."""
+        values = self.frame.iloc[:, position].array
+        return np.asarray(values) if type(values) is pd.arrays.NumpyExtensionArray else values
 
     def value(self, position: int) -> Value:
         return as_value(self.array(position), self.names[position])
@@ -47,14 +49,25 @@ class Table:
 
     def pieces(self, positions: Ints) -> list[Floats]:
         """Numeric columns as (columns, rows) arrays, in order; views if they are long."""
-        columns = [self.array(position) for position in positions.tolist()]
-        for place, column in enumerate(columns):
-            if type(column) is not np.ndarray or not is_number_type(column.dtype):
-                name = self.names[positions[place]]
-                columns[place] = conform(as_value(column, name), None, name)
-        if len(self.index) >= _TALL or not columns:
-            return [column[None] for column in columns]
-        return [np.array(columns, dtype=np.float64)]
+        if len(self.index) >= _TALL or not len(positions):
+            return [self._numbers(position)[None] for position in positions.tolist()]
+        dtypes = self.frame.dtypes.to_numpy()
+        if len(positions) > _MANY * len(dtypes) and all(map(_is_plain, set(dtypes.tolist()))):
+            return [self.frame.to_numpy(dtype=np.float64).T[positions]]
+        plain = np.array(list(map(_is_plain, dtypes[positions].tolist())), dtype=bool)
+        piece = np.empty((len(positions), len(self.index)))
+        piece[plain] = self.frame.take(positions[plain], axis=1).to_numpy(dtype=np.float64).T
+        for place in np.flatnonzero(~plain).tolist():
+            piece[place] = self._numbers(int(positions[place]))
+        return [piece]
+
+    def _numbers(self, position: int) -> Any:
+        column, name = self.array(position), self.names[position]
+        return column if _is_plain(column.dtype) else conform(as_value(column, name), None, name)
+
+
+def _is_plain(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and is_number_type(dtype)
 
 
 def as_frame(data: Any, argument: str) -> pd.DataFrame:

@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from robfit import datasets
 from robfit.design import from_formula, row_values
+from robfit.design.table import Table
 from robfit.errors import InputError, RobfitWarning
 
 FRAME = pd.read_csv(Path(__file__).parents[1] / "reference" / "frame.csv")
@@ -296,6 +297,29 @@ def test_the_frame_and_the_design_share_nothing():
     pd.testing.assert_frame_equal(data, SMALL.assign(w=1.0))
     for array in (design.x, design.y, design.offset, design.weights):
         assert not any(np.shares_memory(array, data[name].to_numpy()) for name in ("y", "x1", "w"))
+
+
+@pytest.mark.parametrize("rows", [30, 2500])
+@pytest.mark.parametrize("extra", [{}, {"g": "a"}, {"x3": lambda d: d["x3"].astype("Int64")}])
+@pytest.mark.parametrize("fragmented", [False, True])
+@pytest.mark.parametrize("wanted", [[7, 3], list(range(39, 0, -1))])
+def test_columns_are_read_alike_however_they_are_stored(rows, extra, fragmented, wanted):
+    values = np.random.default_rng(0).integers(0, 99, (rows, 40)).astype(float)
+    data = pd.DataFrame(values).add_prefix("x")
+    if fragmented:
+        types = [float, np.float32, np.int16, np.uint8] * 10
+        data = pd.concat(map(pd.Series.astype, (data[name] for name in data), types), axis=1)
+    design = build("x0 ~ " + " + ".join(f"x{k}" for k in wanted), data.assign(**extra))
+    assert_array_equal(design.x, values[:, wanted])
+
+
+def test_a_wide_frame_is_not_read_column_by_column(monkeypatch):
+    read, array = [], Table.array
+    monkeypatch.setattr(Table, "array", lambda table, k: read.append(k) or array(table, k))
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 500))).add_prefix("x")
+    for frame in (data, data.assign(g=["a", "b"] * 10)):
+        build("x0 ~ .", frame)
+    assert len(read) < 10
 
 
 def test_a_tall_frame_is_copied_once():
