@@ -39,7 +39,10 @@ class Tracer:
             self.top = self.anchor = self.bottom = 1.0
         elif problem.options.penalty.selects:
             self.anchor = self._entry_level(self._solver, self._start) * _MARGIN
-            self.top = self._top()
+            faintest, self.top = self._ends()
+            if len(self.terms(self._start)) < self.penalized.sum():
+                # At a level that is 0 but for rounding, a term that gains nothing could enter.
+                self.anchor = max(self.anchor, faintest)
             self.anchor = min(self.top, self._held_anchor())
             usual = self.top * (0.05 if p >= n else 0.001)
             self.bottom = min(usual, self.anchor / 2) if self.anchor else usual
@@ -60,20 +63,21 @@ class Tracer:
         levels = solver.pulls()[outside] / self.problem.shrinkage.entry_slopes[outside]
         return float(levels.max(initial=0))
 
-    def _top(self) -> float:
-        """The smallest lambda, roughly, at which the fit is empty whether or not from the start."""
+    def _ends(self) -> tuple[float, float]:
+        """The faintest lambda that counts, and roughly the smallest at which any fit is empty."""
         problem, solver = self.problem, self._solver
         factors = np.where(problem.shrinkage.free[1:], 0, np.inf)
         free = problem.with_factors(factors).solver(problem.start.fit.coef)
         lam = self._entry_level(free, free.solve(0, self._tolerance)) * (1 + 1e-6)
         usual = np.sqrt(problem.datafit.expected(free.eta)[1]).sum() / problem.datafit.total
         slope = problem.shrinkage.entry_slopes[self.penalized].max()
-        lam = max(1e-300, lam, float(_FAINTEST * usual / slope))
+        faintest = max(1e-300, float(_FAINTEST * usual / slope))
+        lam = max(lam, faintest)
         for _ in range(_MOST_PROBES):
             if not len(self.terms(solver.solve(lam, ROUGH))):
                 break
             lam = max(1.5 * lam, self.anchor)
-        return lam
+        return faintest, lam
 
     def _held_anchor(self) -> float:
         """The anchor, lowered until shrinkage no longer throws the fit off the start.

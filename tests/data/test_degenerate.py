@@ -105,6 +105,17 @@ def test_one_predictor_none_and_an_empty_selection(model):
         answers(result)
 
 
+@pytest.mark.parametrize("penalty", ["scad", "mcp", "lasso"])
+def test_rounding_does_not_select_a_term_that_leaves_the_loss_level(penalty):
+    data = tame("gaussian")
+    useless = pd.concat([data.assign(x3=0), data.assign(x3=1)], ignore_index=True)
+    for seed in range(60):
+        rows = np.random.default_rng(seed).permutation(len(useless))
+        shuffled = useless.assign(y=useless["y"] * (1 + 1e-13 * seed)).iloc[rows]
+        result = robfit.fit("y ~ x3", shuffled, loss="lad", penalty=penalty)
+        assert (result.support, result.path.sizes[0]) == ([], 0)
+
+
 @models()
 def test_more_columns_than_rows_need_a_penalty(model):
     data = tame(model["family"], 7)
