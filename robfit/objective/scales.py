@@ -49,7 +49,7 @@ def reweighted_scale(residuals: Floats, fitted: Ints | int = 0) -> Floats:
     for _ in range(4):
         unit = np.maximum(scale, 1e-150)[..., None]
         inside = sizes <= OUTLIER_CUTOFF * unit
-        squares = np.square(sizes * inside / unit).sum(axis=-1)
+        squares = np.square(np.where(inside, sizes, 0) / unit).sum(axis=-1)
         freedom = np.maximum(inside.sum(axis=-1) - fitted, 1)
         scale = unit[..., 0] * np.sqrt(squares / freedom / _TRUNCATED)
     return scale

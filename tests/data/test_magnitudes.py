@@ -90,3 +90,11 @@ def test_a_huge_response_in_one_row_is_as_any_gross_outlier(model):
 def test_a_response_beyond_the_limits_is_refused(y, options, message):
     with pytest.raises(robfit.InputError, match=message):
         robfit.fit("y ~ .", tame("gaussian").assign(y=y), **options)
+
+
+def test_residuals_that_overflow_leave_the_robust_scale_alone():
+    data = tame("gaussian")
+    data = with_cell(data.assign(y=1e9 * data["y"]), "x1", 1e300)
+    result = robfit.fit("y ~ .", data)
+    assert_allclose(result.coef / 1e9, [0, 1, -0.8, 0], atol=0.15)
+    assert_allclose(result.scale / 1e9, 0.5, rtol=0.25)
