@@ -1,6 +1,7 @@
-"""Over odd frames and options, a fit is finite and equivariant or the error is robfit's own."""
+"""Over odd frames and options, a fit is finite and equivariant, or refused for a known cause."""
 
 import contextlib
+import math
 
 import numpy as np
 import pandas as pd
@@ -47,15 +48,38 @@ def cases(draw, sizes, columns):
     return data.set_axis([*names, "y"], axis=1), options
 
 
+def grounds_for_refusal(data, options):
+    """The messages that these data may earn. Data that earn none must be fitted."""
+    complete, grounds = data.dropna(), []
+    labels = complete.iloc[:, :-1].select_dtypes(exclude="number")
+    coefficients = 4 + sum(max(labels[name].nunique() - 2, 0) for name in labels)
+    if len(complete) <= (coefficients if options["penalty"] == "none" else 2):
+        grounds.append("Too few rows")
+    if options["family"] == "binomial" and complete["y"].nunique() < 2:
+        grounds.append("one class only")
+    if options["family"] == "poisson" and not complete["y"].any():
+        grounds.append("is 0 in every row")
+    if options["family"] == "gamma" and (complete["y"] <= 0).any():
+        grounds.append("The Gamma family")
+    kept = math.ceil(0.75 * len(complete))
+    if options["loss"] == "lts" and options["penalty"] == "none" and kept <= coefficients:
+        grounds.append("The trimmed loss keeps")
+    if len(complete) <= 5 and complete.isin([1e300]).any(axis=None):  # too few to outvote it
+        grounds.append("too large to square")
+    return grounds
+
+
 @settings(seeded, max_examples=50)
 @given(cases([2, 3, 5, 12, 40], COLUMNS), st.sampled_from([1, 1, 0, 1e-9, 1e9]))
-def test_a_fit_is_finite_or_refused(case, unit):
+def test_a_fit_is_finite_unless_there_are_grounds_to_refuse_it(case, unit):
     data, options = case
     if options["family"] in ("gaussian", "gamma"):
         data["y"] *= unit
     try:
         result = robfit.fit("y ~ .", data, **options)
-    except robfit.RobfitError:
+    except robfit.InputError as error:
+        if not any(ground in str(error) for ground in grounds_for_refusal(data, options)):
+            raise
         return
     assert np.isfinite([*result.coef, result.scale, result.lam, result.objective]).all()
     assert str(result.summary())
