@@ -61,15 +61,16 @@ class Tracer:
         levels = solver.gradient_norms()[outside] / self.problem.shrinkage.entry_slopes[outside]
         return float(levels.max(initial=0))
 
-    def _top(self) -> float:
-        """The smallest lambda, roughly, at which the fit is empty whether or not from the start."""
+    def _ends(self) -> tuple[float, float]:
+        """The faintest lambda that counts, and roughly the smallest at which any fit is empty."""
         problem, solver = self.problem, self._solver
         factors = np.where(problem.shrinkage.free[1:], 0, np.inf)
         free = problem.with_factors(factors).solver(problem.start.fit.coef)
         lam = self._entry_level(free, free.solve(0, self._tolerance)) * (1 + 1e-6)
         usual = np.sqrt(problem.datafit.expected(free.eta)[1]).sum() / problem.datafit.total
         slope = problem.shrinkage.entry_slopes[self.penalized].max()
-        lam = max(1e-300, lam, float(_FAINTEST * usual / slope))
+        faintest = max(1e-300, float(_FAINTEST * usual / slope))
+        lam = max(lam, faintest)
         for _ in range(_MOST_PROBES):
             if not len(self.terms(solver.solve(lam, ROUGH))):
                 break
