@@ -37,6 +37,7 @@ def datafit_for(family: Family, loss: Loss, sample: Sample) -> DataFit:
     suited = " and ".join(kind.__name__ for kind in families)
     raise InputError(
         f"loss={loss!r} does not suit the {type(family).__name__} family"
-        + f", only the {suited}" * bool(suited)
+        + f": it is for the {suited} {'families' if len(families) > 1 else 'family'} only"
+        * bool(suited)
         + '. Use a smooth loss, such as "huber" or "tukey", or "classical".'
     )

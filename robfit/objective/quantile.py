@@ -182,7 +182,7 @@ class QuantileFit(DataFit):
 class ClippedFit(QuantileFit):
     """The check loss within a window around the start, times the scale.
 
-    Unclipped, one outlying response would pay for any number of terms that chase it. The factor gives
+    Unclipped, one outlier would pay for any number of terms that chase it. The factor gives
     the loss the units of y squared, which the criteria expect.
     """
 

@@ -40,7 +40,10 @@ class Tracer:
             self.top = self.start_lam = self.bottom = 1.0
         elif problem.settings.penalty.selects:
             self.start_lam = self._entry_level(self._solver, self._start) * _MARGIN
-            self.top = self._top()
+            faintest, self.top = self._ends()
+            if len(self.terms(self._start)) < self.penalized.sum():
+                # At a level that is 0 but for rounding, a term that gains nothing could enter.
+                self.start_lam = max(self.start_lam, faintest)
             self.start_lam = min(self.top, self._start_lambda())
             usual = self.top * (0.05 if p >= n else 0.001)
             self.bottom = min(usual, self.start_lam / 2) if self.start_lam else usual
@@ -75,7 +78,7 @@ class Tracer:
             if not len(self.terms(solver.solve(lam, ROUGH))):
                 break
             lam = max(1.5 * lam, self.start_lam)
-        return lam
+        return faintest, lam
 
     def _start_lambda(self) -> float:
         """The largest lambda at which the rows that the initial estimate keeps still have weight.

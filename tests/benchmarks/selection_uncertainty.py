@@ -122,7 +122,9 @@ def coverage(intervals, n, p, arguments):
         for run in range(arguments.runs):
             rng = np.random.default_rng([arguments.seed, run])
             fit, truth, _ = simulate(model, rng, n, p, arguments.options)
-            limits = intervals(fit._design, fit._estimate, truth.index + 1, progress=False)
+            limits = intervals(
+                fit._design, fit._estimate, fit._options, truth.index + 1, progress=False
+            )
             lower, upper = limits[["lower", "upper"]].to_numpy().T
             truth["coverage"] = (lower <= truth["beta"]) & (truth["beta"] <= upper)
             truth["width"] = (upper - lower) / (2 * 1.96 * truth["oracle"])
@@ -171,7 +173,7 @@ def speed(arguments):
     if arguments.riboflavin:
         fit = robfit.fit("y ~ .", pd.read_csv(arguments.riboflavin))
         genes = np.arange(1, len(fit.coef))
-        work = partial(debiased_table, fit._design, fit._estimate, genes)
+        work = partial(debiased_table, fit._design, fit._estimate, fit._options, genes)
         speed_up(f"riboflavin, {len(genes)} debiased intervals", work)
 
 

@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from robfit import datasets
 from robfit.design import from_formula, updated_formula
 from robfit.errors import InputError
+from robfit.storage.record import encoded
 
 FRAME = pd.read_csv(Path(__file__).parents[1] / "reference" / "frame.csv")
 ODD_NAMES = [
@@ -135,9 +136,10 @@ def test_the_locals_of_robfit_are_out_of_reach(name):
 def test_a_pickle_encodes_alike_in_a_new_process(tmp_path):
     formula = "y ~ np.log(x1) + xp.sqrt(t) + twice(x2) + poly(t, 2) * g + offset(k * w)"
     design = build(formula, xp=np, twice=lambda x: 2 * x, w=0.5)
-    (tmp_path / "design").write_bytes(pickle.dumps((design, FRAME)))
+    (tmp_path / "design").write_bytes(pickle.dumps((encoded({"design": design}, True), FRAME)))
     script = (
-        "import pickle, sys; design, data = pickle.load(open(sys.argv[1], 'rb'));"
+        "import pickle, sys; record, data = pickle.load(open(sys.argv[1], 'rb'));"
+        "from robfit.storage.record import decoded; design = decoded(record)['design'];"
         "new = design.encoder.encode(data, range(len(design.names)));"
         "print((new.x == design.x).all(), (new.offset == design.offset).all())"
     )

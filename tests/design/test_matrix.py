@@ -18,9 +18,10 @@ NAMED = pd.DataFrame(X, columns=["a", "b", "c"], index=range(100, 112))
 
 
 @pytest.mark.parametrize("order", "CF")
-def test_a_complete_array_is_not_copied(order):
+def test_the_design_owns_its_matrix(order):
     x = np.array(X, order=order)
-    assert from_matrix(x, Y).x is x
+    own = from_matrix(x, Y).x
+    assert np.array_equal(own, x) and not np.shares_memory(own, x)
 
 
 @pytest.mark.parametrize(

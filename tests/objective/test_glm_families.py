@@ -8,10 +8,11 @@ from scipy import stats
 from scipy.special import expit, logit
 
 from robfit.errors import InputError
-from robfit.objective.families import Family, Response
+from robfit.objective.families import Response
 from robfit.objective.glm import Binomial, Gamma, Poisson
 from robfit.objective.losses import Classical, Huber, Tukey, Welsch
 from robfit.objective.sample import Sample
+from robfit.options import FAMILIES
 
 
 def sample_of(y, weights=1.0):
@@ -96,7 +97,7 @@ def test_the_link_is_inverted_and_differentiated(family):
 
 
 def test_families_are_found_by_name():
-    assert [Family.parse("family", name) for name in ("binomial", "poisson", "gamma")] == [
+    assert [FAMILIES[name]() for name in ("binomial", "poisson", "gamma")] == [
         Binomial("logit"),
         Poisson("auto"),
         Gamma("log"),

@@ -11,6 +11,7 @@ from scipy import integrate, stats
 from robfit.errors import InputError
 from robfit.objective.datafits import datafit_for
 from robfit.objective.glm import Binomial, Gamma, GLMFamily, Poisson
+from robfit.objective.glm.moments import psi_moments
 from robfit.objective.losses import (
     Cauchy,
     Classical,
@@ -102,7 +103,7 @@ def scattered(family, weight, n=24):
     ],
 )
 def test_huber_moments_are_robustbases(family, position, size, expected):
-    moments = family.psi_moments(Huber(), *np.array([[position], [size], [1.0]]))
+    moments = psi_moments(Huber(), family, *np.array([[position], [size], [1.0]]))
     np.testing.assert_allclose(moments[:3, 0], expected, atol=1e-8)
 
 
@@ -130,7 +131,7 @@ def test_moments_match_brute_force(loss, family, size, position):
     residual = (y * unit - law.mean()) / law.std()
     psi = loss.psi(stretch * residual)
     if loss.robust:
-        moments = family.psi_moments(loss, *np.array([[position], [size], [stretch]], dtype=float))
+        moments = psi_moments(loss, family, *np.array([[position], [size], [stretch]], dtype=float))
         expected = [mass @ psi, mass @ (psi * residual), mass @ psi**2]
         np.testing.assert_allclose(moments[:3, 0], expected, atol=2e-6)
     else:

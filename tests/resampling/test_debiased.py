@@ -18,7 +18,7 @@ def test_nodewise_residuals_meet_the_scaled_lassos_conditions():
     numbers, free = np.arange(1, 30), np.zeros((29, p + 1), dtype=bool)
     free[:, [0, 50, 60]] = True
     rows = rng.random((29, n)) > 0.05
-    z = nodewise.columns.z
+    z = nodewise.columns.matrix.block()
     for j, kept, residual in zip(
         numbers, rows, nodewise.residuals(numbers, free, rows), strict=True
     ):

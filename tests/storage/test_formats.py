@@ -2,16 +2,45 @@
 
 import gzip
 import pickle
+import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from robfit.results.saved import FORMAT_VERSION
+import robfit
+from tests.reference.make_saved import array, of_fit, of_path
+
+REFERENCE = Path(__file__).parents[1] / "reference"
+WIDE = {
+    f"{file.name[6]} {name}": case
+    for file in sorted(REFERENCE.glob("saved_*_wide.pickle.gz"))
+    for name, case in pickle.loads(gzip.decompress(file.read_bytes())).items()
+}
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_saved_results_open_whole(version):
-    file = Path(__file__).parents[1] / "reference" / f"saved_{version}.pickle.gz"
+@pytest.mark.filterwarnings("ignore::robfit.RobfitWarning")
+@pytest.mark.parametrize("name", WIDE)
+def test_any_options_open_whole_and_can_be_stored_again(name):
+    if name.endswith("lambda") and sys.version_info[:2] != (3, 11):
+        pytest.skip("The function is stored as the bytecode of Python 3.11.")
+    case = WIDE[name]
+    result = pickle.loads(pickle.dumps(pickle.loads(case["pickle"])))
+    found = {"predictions": array(result.predict(case["data"], **case["predict"]))}
+    if isinstance(result, robfit.Fit):
+        found |= of_fit(result)
+        assert str(result.summary())
+    elif isinstance(result, robfit.Path):
+        found |= of_path(result) | {"scale": result.scale}
+    for key, expected in case["expected"].items():
+        if expected is None or np.asarray(expected).dtype.kind == "U":
+            np.testing.assert_array_equal(found[key], expected, key)
+        else:
+            np.testing.assert_allclose(found[key], expected, rtol=1e-6, atol=1e-9, err_msg=key)
+
+
+def test_format_1_opens_as_it_is():
+    file = REFERENCE / "saved_1.pickle.gz"
     for saved in pickle.loads(gzip.decompress(file.read_bytes())).values():
         result = saved["result"]
         assert result.coef.to_numpy() == pytest.approx(saved["coef"])

@@ -100,7 +100,7 @@ def test_columns_outside_the_model_are_not_stored(formula):
     fit = robfit.fit(formula, frame)
     stored = pickle.dumps((fit, fit.path))
     assert b"confidential" not in stored and np.float64(123456.789).tobytes() not in stored
-    assert str(pickle.loads(stored).update().summary()) == str(fit.summary())
+    assert str(pickle.loads(stored)[0].update().summary()) == str(fit.summary())
 
 
 def test_a_pickle_names_no_inner_class_and_none_of_pandas():

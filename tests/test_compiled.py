@@ -12,7 +12,7 @@ import robfit
 
 SCRIPT = """
 import robfit
-from robfit.solvers.compiled import kernel
+from robfit.compiled import kernel
 
 @kernel
 def doubled(x):
