@@ -24,6 +24,7 @@ class Data:
     factors: Floats  # each group's penalty factor
     excluded: Ints  # columns, numbered as in a Solution, that are fixed at 0
     units: Ints | None = None  # rows with one code stay together in a fold
+    clusters: Ints | None = None  # (rows, ways): the codes of dependent rows, in one way or two
 
     @classmethod
     def of(cls, design: Design, settings: Settings, units: Ints | None = None) -> Self:
@@ -44,7 +45,9 @@ class Data:
 
     def take(self, rows: Ints | Bools) -> Self:
         units = None if self.units is None else self.units[rows]
-        return replace(self, x=self.x[rows], sample=self.sample.take(rows), units=units)
+        clusters = None if self.clusters is None else self.clusters[rows]
+        sample = self.sample.take(rows)
+        return replace(self, x=self.x[rows], sample=sample, units=units, clusters=clusters)
 
     @property
     def free(self) -> Ints:

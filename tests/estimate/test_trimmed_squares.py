@@ -218,8 +218,8 @@ def test_bad_settings(given):
         (3, {"loss": Trimmed(h=9)}, "h=9.*20 rows"),
         (15, {"penalty": "none"}, "keeps 15 rows, too few for 16"),
         (50, {"penalty": "lasso", "lam": 1e-4, "relax": True}, "relax=True cannot refit"),
-        (3, {"family": "poisson"}, "Gaussian and binomial families only"),
-        (3, {"family": "gamma"}, "Gaussian and binomial families only"),
+        (3, {"family": "poisson"}, "Gaussian and Binomial families only"),
+        (3, {"family": "gamma"}, "Gaussian and Binomial families only"),
     ],
 )
 def test_refusals(p, options, message):
