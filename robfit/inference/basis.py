@@ -47,18 +47,22 @@ class Basis:
             coefs[:, 0] -= coefs @ self.centre
         return coefs
 
+    def from_data(self, coef: Floats) -> Floats:
+        """The inverse of `to_data`, for one set."""
+        inner = coef * self.spread
+        if len(self.slopes) < len(self.numbers):
+            inner[0] += coef @ self.centre
+        return inner
+
+    @property
+    def contrasts(self) -> Floats:
+        """For each coefficient in the data's units, the row of the basis that gives it."""
+        return self.to_data(np.eye(len(self.numbers))).T
+
 
 def gram(z: Floats, weights: Floats) -> Floats:
     """z' diag(weights) z."""
     return reduce(np.add, ((z[rows].T * weights[rows]) @ z[rows] for rows in _blocks(z)))
-
-
-def leverages(z: Floats, weights: Floats) -> Floats:
-    """The diagonal of the hat matrix under these weights."""
-    inverse, parts = inverted(gram(z, weights))[0], []
-    for rows in _blocks(z):
-        parts.append(np.einsum("ij,ij->i", z[rows] @ inverse, z[rows]))
-    return weights * np.concatenate(parts)
 
 
 def _blocks(z: Floats) -> list[slice]:

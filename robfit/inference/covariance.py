@@ -1,21 +1,22 @@
 """The variance of the unpenalized refit on the selected columns: M^-1 Q M^-1."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from robfit.arrays import Bools, Floats, Ints
 from robfit.errors import InputError, one_of
 from robfit.estimate.record import Estimate
-from robfit.inference.basis import Basis, gram, inverted, leverages
+from robfit.inference.basis import Basis
+from robfit.inference.clusters import crossed, ways
+from robfit.inference.sandwich import Sandwich
+from robfit.inference.satterthwaite import Law, Units
 from robfit.model.refit import Refit
-from robfit.objective.datafit import DataFit
-from robfit.objective.families import fits_exactly
 
 KINDS = ("sandwich", "model", "hc0")
-_SELF_FITTED = 0.99  # a row with more leverage than this has a residual that says nothing
+
+Reference = tuple[Floats, Floats]  # error / (stretch * standard error) is t on so many df
 
 
 @dataclass(frozen=True)
@@ -27,21 +28,26 @@ class Wald:
     """
 
     kind: str
-    clusters: int  # their number; 0 for independent rows
+    clusters: int  # their number, in the way that has fewer; 0 for independent rows
     numbers: Ints  # as in a Solution
     coef: Floats
     basis: Basis  # of the columns that are not aliased
     inner: Floats  # the covariance in that basis
     undetermined: Floats  # as rows, the directions in it that the rows do not determine
     obstacle: str = ""
+    freedom: float = np.inf  # of every t reference, unless each contrast has its own by `law`
+    law: Law | None = None
+    ways: tuple["Wald", ...] = ()  # under two-way clustering, each way by itself
 
     @classmethod
-    def of(cls, estimate: Estimate, kind: str = "sandwich", clusters: Ints | None = None) -> Self:
-        kind, count = one_of("kind", kind, KINDS), 0 if clusters is None else clusters.max() + 1
+    def of(cls, estimate: Estimate, kind: str = "sandwich", asymptotic: bool = False) -> Self:
+        """Under the clusters of the estimate's data. `asymptotic` keeps to the normal reference."""
+        kind, codes = one_of("kind", kind, KINDS), ways(estimate.data.clusters)
+        count = int(codes[0].max()) + 1 if codes else 0
         if count and kind == "model":
-            raise InputError('kind="model" takes the rows as independent: drop it, or cluster.')
-        if count == 1:
-            raise InputError("cluster has one value only: give two or more clusters.")
+            raise InputError(
+                'kind="model" takes the rows as independent: drop it, or give cluster=False.'
+            )
         numbers, refit = estimate.selected, estimate.refit()
         if refit is None or refit.separated:
             nothing = Basis.of(estimate, numbers[:0]), np.empty((0, 0)), np.empty((0, 0))
@@ -49,10 +55,27 @@ class Wald:
             return cls(kind, count, numbers, unknown, *nothing, _obstacle(estimate, refit))
         coef, aliased = refit.coef.at(numbers), estimate.shrunk and refit.rank < len(numbers)
         basis = Basis.of(estimate, numbers[(coef != 0) | (numbers == 0) | (not aliased)])
-        z = basis.rows(estimate.data.x)
-        return cls(
-            kind, count, numbers, coef, basis, *_sandwich(estimate, refit.eta, z, kind, clusters)
-        )
+        small, known = kind == "sandwich" and not asymptotic, (kind, count, numbers, coef, basis)
+        sandwich = Sandwich.of(estimate, refit, basis, small)
+        if kind == "model":
+            estimated = estimate.family.has_scale and estimate.settings.scale is None
+            freedom = (
+                len(refit.eta) - len(basis.numbers) if estimated and not asymptotic else np.inf
+            )
+            return cls(*known, *sandwich.model(), freedom=freedom)
+
+        def wald(inner: Floats, units: Units | None = None) -> Self:
+            freedom = count - 1 if count and not asymptotic else np.inf
+            law = Law.of(units, sandwich.root, inner, basis.contrasts) if small and units else None
+            return cls(*known, inner, sandwich.bread[1], freedom=freedom, law=law)
+
+        if not codes:
+            return wald(*sandwich.hc3()) if kind == "sandwich" else wald(sandwich.hc0())
+        first, *second = (wald(*sandwich.clustered(way, kind == "sandwich")) for way in codes)
+        if not second:
+            return first
+        cells = sandwich.clustered(crossed(*codes), kind == "sandwich")[0]
+        return replace(wald(first.inner + second[0].inner - cells), ways=(first, *second))
 
     def require(self) -> Self:
         if self.obstacle:
@@ -66,23 +89,51 @@ class Wald:
     def variances(self, z: Floats) -> Floats:
         """Of the linear predictor at these rows of the basis."""
         variances = np.maximum(np.einsum("ij,ij->i", z @ self.inner, z), 0)
+        if self.ways:  # their sum less that of their cells need not be positive
+            largest = np.max([way.variances(z) for way in self.ways], axis=0)
+            variances = np.where(variances > 0, variances, largest)
         return np.where(self._undetermined(z), np.nan, variances)
 
     def _undetermined(self, z: Floats) -> np.ndarray:
         along = np.abs(z @ self.undetermined.T).max(axis=1, initial=0)
         return along > 1e-6 * np.abs(z).max(axis=1, initial=0)
 
+    def reference(self, z: Floats) -> Reference:
+        """For the linear predictor at these rows of the basis."""
+        if self.ways:
+            errors = [np.sqrt(way.variances(z)) for way in (self, *self.ways)]
+            return _widest([way.reference(z) for way in self.ways], errors)
+        if self.law is None:
+            return np.ones(len(z)), np.full(len(z), self.freedom, dtype=float)
+        return self.law.at(z)
+
     @property
-    def _contrasts(self) -> Floats:
-        """For each coefficient in the data's units, the row of the basis that gives it."""
-        return self.basis.to_data(np.eye(len(self.basis.numbers))).T
+    def references(self) -> Reference:
+        """For the coefficients."""
+        if self.ways:
+            errors = [way.errors for way in (self, *self.ways)]
+            return _widest([way.references for way in self.ways], errors)
+        stretch, freedom = (
+            np.ones(len(self.numbers)),
+            np.full(len(self.numbers), float(self.freedom)),
+        )
+        if self.law is not None:
+            stretch[self._used], freedom[self._used] = self.law.coefficients
+        return stretch, freedom
+
+    def joint_reference(self, contrasts: Floats) -> tuple[Floats, float]:
+        """For rows of contrasts of the coefficients, whose estimated covariance is V: a matrix B
+        that makes B V B' unbiased, and its degrees of freedom as a Wishart matrix."""
+        if self.law is None:
+            return np.eye(len(contrasts)), self.freedom + len(contrasts) - 1
+        return self.law.jointly(contrasts[:, self._used] @ self.basis.contrasts)
 
     @property
     def errors(self) -> Floats:
         """The standard errors, in the data's units."""
         errors = np.full(len(self.numbers), np.nan)
         if not self.obstacle:
-            contrasts = self._contrasts
+            contrasts = self.basis.contrasts
             sizes = np.abs(contrasts).max(axis=1, initial=0)
             errors[self._used] = sizes * np.sqrt(self.variances(contrasts / sizes[:, None]))
         return errors
@@ -94,7 +145,7 @@ class Wald:
 
     def covariance_in(self, units: Floats) -> Floats:
         """Of the coefficients divided by these units."""
-        contrasts = self._contrasts / units[self._used, None]
+        contrasts = self.basis.contrasts / units[self._used, None]
         covariance = np.full((len(self.numbers),) * 2, np.nan)
         contrasts[self._undetermined(contrasts)] = np.nan
         product = contrasts @ self.inner @ contrasts.T
@@ -114,39 +165,8 @@ def _obstacle(estimate: Estimate, refit: Refit | None) -> str:
     )
 
 
-def _sandwich(
-    estimate: Estimate, eta: Floats, z: Floats, kind: str, clusters: Ints | None
-) -> tuple[Floats, Floats]:
-    """M^-1 Q M^-1 on the columns z, and as rows the directions in which M is singular."""
-    datafit = estimate.datafit
-    if kind == "model":
-        meat: Floats
-        squares, centre = datafit.model_scores(eta, z.shape[1])
-        curvature, total = datafit.expected(eta)[0], centre @ z
-        meat = gram(z, squares) - np.outer(total, total)
-    else:
-        score, curvature = datafit.derivatives(eta)
-        meat = _observed_meat(datafit, eta, z, score, kind == "sandwich", clusters)
-    bread, singular = inverted(gram(z, curvature))
-    inner = bread @ meat @ bread
-    if fits_exactly(datafit.family, datafit.sample):  # the scores may all be 0
-        inner += datafit.family.scale**2 * inverted(gram(z, estimate.weights))[0]
-    return inner, singular
-
-
-def _observed_meat(
-    datafit: DataFit, eta: Floats, z: Floats, score: Floats, corrected: bool, clusters: Ints | None
-) -> Floats:
-    n, k = z.shape
-    if clusters is None:
-        return gram(z, _held_out_squares(datafit, eta, z, score) if corrected else score**2)
-    sums = csr_array((score, (clusters, np.arange(n)))) @ z
-    factor = len(sums) / (len(sums) - 1) * (n - 1) / (n - k) if corrected else 1
-    return factor * sums.T @ sums
-
-
-def _held_out_squares(datafit: DataFit, eta: Floats, z: Floats, score: Floats) -> Floats:
-    """Each squared score as if its row had been left out of the fit: HC3, for least squares."""
-    curvature, square = datafit.expected(eta)
-    leverage = leverages(z, np.maximum(curvature, 0) * datafit.robustness_weights(eta))
-    return np.where(leverage < _SELF_FITTED, np.square(score / (1 - leverage)), square)
+def _widest(references: list[Reference], errors: list[Floats]) -> Reference:
+    """Two ways give no shorter interval than either alone. `errors` has the two-way ones first."""
+    stretches, freedoms = np.transpose(references, (1, 0, 2))
+    stretch = np.max(stretches * np.fmax(np.divide(errors[1:], errors[0]), 1), axis=0)
+    return stretch, freedoms.min(axis=0)

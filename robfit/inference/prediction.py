@@ -23,7 +23,9 @@ _GROSS = 4.5  # in scales
 def confidence_bounds(wald: Wald, x: Floats, columns: Ints, offset: Floats, level: float) -> Bounds:
     """On the link scale, around the refit. x holds these `columns` of the design."""
     eta = x @ wald.coef[wald.numbers > 0] + wald.coef[wald.numbers == 0].sum() + offset
-    reach = critical_value(level) * np.sqrt(wald.variances(wald.basis.rows(x, columns)))
+    z = wald.basis.rows(x, columns)
+    stretch, freedom = wald.reference(z)
+    reach = critical_value(level, freedom) * stretch * np.sqrt(wald.variances(z))
     return eta - reach, eta + reach
 
 

@@ -9,19 +9,36 @@ import pandas as pd
 
 from robfit.arrays import Ints
 from robfit.design import Design, row_values
+from robfit.design.table import Table, is_frame
 from robfit.errors import InputError, one_of, suggestion
 from robfit.model.settings import Settings
 from robfit.results.saved import INTERCEPT
 
 
 def cluster_codes(design: Design, data: Any, cluster: Any) -> Ints | None:
-    if cluster is None:
+    """A column of codes for each way; None for `cluster=False`."""
+    if cluster is False:
         return None
     if isinstance(data, pd.DataFrame) and not (
         len(data) == design.n_input and data.index[design.positions].equals(design.index)
     ):
         raise InputError("The data's rows have changed since the fit: fit again to cluster.")
-    return pd.factorize(row_values(design, data, cluster, "cluster"))[0]
+    ways = _ways(cluster, design.n_input)
+    if not 1 <= len(ways) <= 2:
+        raise InputError(
+            f"cluster has {len(ways)} entries: give one or two columns, or a label for each of "
+            f"the {design.n_input} rows of the data."
+        )
+    labels = (row_values(design, data, way, "cluster") for way in ways)
+    return np.column_stack([pd.factorize(way)[0] for way in labels])
+
+
+def _ways(cluster: Any, rows: int) -> list[Any]:
+    if isinstance(cluster, list | tuple) and len(cluster) != rows:
+        return list(cluster)
+    if is_frame(cluster):
+        return [column for _, column in Table(cluster, "cluster").frame.items()]
+    return list(cluster.T) if isinstance(cluster, np.ndarray) and cluster.ndim == 2 else [cluster]
 
 
 def named_columns(design: Design, parm: Any) -> Ints:
@@ -40,10 +57,10 @@ def named_columns(design: Design, parm: Any) -> Ints:
     return np.array(list(dict.fromkeys(found)), dtype=int)
 
 
-def checked_method(given: Any, valid: Iterable[str], kind: str, cluster: Any) -> str:
+def checked_method(given: Any, valid: Iterable[str], kind: str) -> str:
     method = one_of("method", given, valid)
-    if method != "wald" and (kind != "sandwich" or cluster is not None):
-        raise InputError(f'kind and cluster need method="wald", not {method!r}: drop them.')
+    if method != "wald" and kind != "sandwich":
+        raise InputError(f'kind needs method="wald", not {method!r}: drop it.')
     return method
 
 

@@ -1,5 +1,6 @@
 """A fitted model. It labels results, and leaves the work to `inference` and `report`."""
 
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -78,7 +79,8 @@ class Fit(Result):
     {'(Intercept)': -41.52, 'Air.Flow': 0.94, 'Water.Temp': 0.58, 'Acid.Conc.': -0.11}
     """
 
-    _parts = ("call", "design", "options", "model")
+    _parts = ("call", "design", "options", "model", "asymptotic")
+    _asymptotic = False  # True in a fit from before the small-sample references
 
     def __init__(self, call: Call, design: Design, options: Options, model: Model) -> None:
         self._call, self._design, self._options, self._model = call, design, options, model
@@ -292,7 +294,7 @@ class Fit(Result):
         if max_rows is not None:
             require_number("max_rows", max_rows, whole=True)
         design, model, about = self._design, self._model, self._description
-        if checked_method(method, ("wald", "debiased"), kind, cluster) == "debiased":
+        if checked_method(method, ("wald", "debiased"), kind) == "debiased":
             numbers, work = self._numbers(parm), settings_for(model.settings, {}, _WORK, method)
             fit = design, self._estimate, self._options
             table = debiased_table(*fit, numbers, level=level, adjust=adjust, **work)
@@ -376,7 +378,7 @@ class Fit(Result):
                   lower  upper
         Air.Flow    0.6    1.3
         """
-        method, numbers = checked_method(method, _METHODS, kind, cluster), self._numbers(parm)
+        method, numbers = checked_method(method, _METHODS, kind), self._numbers(parm)
         require_number("level", level, 0, 1)
         settings = settings_for(
             self._model.settings, resampling, _METHODS[method], f'method="{method}"'
@@ -421,7 +423,10 @@ class Fit(Result):
         >>> robfit.fit(formula, carrots, family="binomial", penalty="none").anova()["df"].to_dict()
         {'logdose': 1, 'block': 2}
         """
-        return term_tests(self._design, self._wald(kind, cluster).require())
+        wald = self._wald(kind, cluster).require()
+        usual = kind == "sandwich" and cluster is None
+        table = dict(self._term_tests if usual else term_tests(self._design, wald))
+        return pd.DataFrame(table, self._design.term_names[table.pop("terms")])
 
     def stability(self, **settings: Any) -> Stability:
         """How often each penalized term is selected in random halves of the rows.
@@ -701,7 +706,11 @@ class Fit(Result):
 
     @cached_property
     def _sandwich(self) -> Wald:
-        return Wald.of(self._estimate)
+        return Wald.of(self._estimate, asymptotic=self._asymptotic)
+
+    @cached_property
+    def _term_tests(self) -> dict[str, Any]:
+        return {} if self._sandwich.obstacle else term_tests(self._design, self._sandwich)
 
     @cached_property
     def _forecast(self) -> Forecast:
@@ -721,6 +730,7 @@ class Fit(Result):
             "design": self._design.without_rows(),
             "model": self._model.without_rows(),
             "sandwich": self._sandwich,
+            "term_tests": self._term_tests,
             "forecast": self._forecast,
             "description": self._description,
         }
@@ -728,8 +738,15 @@ class Fit(Result):
     def _wald(self, kind: str, cluster: Any) -> Wald:
         if kind == "sandwich" and cluster is None:
             return self._sandwich
-        estimate, data = self._estimate, self._call.frame(self._design)
-        return Wald.of(estimate, kind, cluster_codes(self._design, data, cluster))
+        return Wald.of(self._clustered(cluster), kind, self._asymptotic)
+
+    def _clustered(self, cluster: Any) -> Estimate:
+        """The estimate, with these clusters in place of its own."""
+        estimate = self._estimate
+        if cluster is None:
+            return estimate
+        codes = cluster_codes(self._design, self._call.frame(self._design), cluster)
+        return replace(estimate, data=replace(estimate.data, clusters=codes))
 
     def _numbers(self, parm: Any) -> Ints:
         return self._model.selected if parm is None else named_columns(self._design, parm)

@@ -67,7 +67,8 @@ def migrated(state: dict[str, Any]) -> dict[str, Any]:
     estimate = _estimate(state["_estimate"])
     options = Options(estimate.settings, state["_estimate"].options.lam)
     call = _call(state["_call"], design)
-    return {"call": call, "design": design, "options": options, "model": estimate}
+    parts = {"call": call, "design": design, "options": options, "model": estimate}
+    return parts | {"asymptotic": True}  # its Wald intervals stay those that it had
 
 
 def _as(kind: Any, old: Any, **changes: Any) -> Any:

@@ -20,6 +20,7 @@ from robfit.estimate.record import Estimate, Model
 from robfit.inference.basis import Basis
 from robfit.inference.covariance import Wald
 from robfit.inference.prediction import Forecast
+from robfit.inference.satterthwaite import Law
 from robfit.matrix.columns import Standardization
 from robfit.matrix.solution import Solution
 from robfit.model.data import Data
@@ -70,6 +71,7 @@ KINDS: dict[str, Any] = {
     "path": Trace,
     "basis": Basis,
     "covariance": Wald,
+    "t references": Law,
     "prediction errors": Forecast,
     "summary text": Description,
 } | {f"{option}={name}": kind for option, table in _OPTIONS.items() for name, kind in table.items()}

@@ -1,0 +1,121 @@
+"""The matrices M^-1 Q M^-1 of a refit, on columns z."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from robfit.arrays import Floats, Ints
+from robfit.estimate.record import Estimate
+from robfit.inference.basis import Basis, gram, inverted
+from robfit.inference.satterthwaite import (
+    SELF_FITTED,
+    Clusters,
+    Rows,
+    cluster_sums,
+    root_of_inverse,
+)
+from robfit.model.refit import Refit, Refitter
+from robfit.objective.datafit import DataFit
+from robfit.objective.datafits import datafit_for
+from robfit.objective.families import fits_exactly
+from robfit.objective.losses import Loss, SmoothLoss
+
+_NEGLIGIBLE = 0.01  # coefficients a row, below which a wider scale is not worth a second fit
+_CROWDED = 0.1  # and above which trimming cuts off many good rows
+
+
+@dataclass(frozen=True)
+class Sandwich:
+    datafit: DataFit
+    eta: Floats
+    z: Floats
+    added: Floats  # a variance that the scores cannot show
+
+    @classmethod
+    def of(cls, estimate: Estimate, refit: Refit, basis: Basis, widen: bool) -> Self:
+        """With `widen`, allow for a robust fit that has k of n degrees of freedom to spend.
+
+        Such a fit can follow some rows closely and reject good ones, and its own scores then look
+        small. So the scores are those of a second fit, at the scale over 1 - k / n, which takes
+        these rows back but not the gross errors. The square of the way between the two is added.
+        """
+        datafit, eta, z = estimate.datafit, refit.eta, basis.rows(estimate.data.x)
+        family, (n, k), added = datafit.family, z.shape, np.zeros((z.shape[1],) * 2)
+        if fits_exactly(family, datafit.sample):  # the scores may all be 0
+            return cls(datafit, eta, z, family.scale**2 * inverted(gram(z, estimate.weights))[0])
+        loss = _second_loss(estimate, k / n) if widen else None
+        if loss is not None:
+            family = replace(family, scale=family.scale / (1 - k / n))
+            datafit = datafit_for(family, loss, datafit.sample)
+            second = Refitter(estimate.data, basis.slopes + 1, estimate.weights).fit(
+                datafit, refit.coef
+            )
+            way = basis.from_data(second.coef.at(basis.numbers) - refit.coef.at(basis.numbers))
+            eta, added = second.eta, np.outer(way, way)
+        return cls(datafit, eta, z, added)
+
+    @cached_property
+    def _derivatives(self) -> tuple[Floats, Floats]:
+        return self.datafit.derivatives(self.eta)
+
+    @cached_property
+    def _expected(self) -> tuple[Floats, Floats]:
+        return self.datafit.expected(self.eta)
+
+    @cached_property
+    def bread(self) -> tuple[Floats, Floats]:
+        """M^-1, and as rows the directions in which M is singular."""
+        return inverted(gram(self.z, self._derivatives[1]))
+
+    @cached_property
+    def _weights(self) -> Floats:
+        return np.maximum(self._expected[0], 0) * self.datafit.robustness_weights(self.eta)
+
+    @cached_property
+    def root(self) -> Floats:
+        """It makes the columns orthonormal, under the weights that the rows have in the fit."""
+        return root_of_inverse(gram(self.z, self._weights))
+
+    @cached_property
+    def _u(self) -> Floats:
+        return self.z @ self.root * np.sqrt(self._weights)[:, None]
+
+    def _around(self, meat: Floats) -> Floats:
+        return self.bread[0] @ meat @ self.bread[0] + self.added
+
+    def model(self) -> tuple[Floats, Floats]:
+        """With expectations for M and Q; and as rows the directions in which M is singular."""
+        squares, centre = self.datafit.model_scores(self.eta, self.z.shape[1])
+        bread, singular = inverted(gram(self.z, self._expected[0]))
+        total = centre @ self.z
+        return bread @ (
+            gram(self.z, squares) - np.outer(total, total)
+        ) @ bread + self.added, singular
+
+    def hc0(self) -> Floats:
+        return self._around(gram(self.z, self._derivatives[0] ** 2))
+
+    def hc3(self) -> tuple[Floats, Rows]:
+        """Each score is as if its row had been left out of the fit."""
+        leverage = np.einsum("ij,ij->i", self._u, self._u)
+        held_out = np.square(self._derivatives[0] / (1 - leverage))
+        squares = np.where(leverage < SELF_FITTED, held_out, self._expected[1])
+        return self._around(gram(self.z, squares)), Rows(self._u)
+
+    def clustered(self, codes: Ints, corrected: bool) -> tuple[Floats, Clusters]:
+        """The scores are summed in each cluster. The correction is that of vcovCL's HC1."""
+        sums, (n, k) = cluster_sums(codes, self.z * self._derivatives[0][:, None]), self.z.shape
+        factor = len(sums) / (len(sums) - 1) * (n - 1) / (n - k) if corrected else 1.0
+        return self._around(factor * sums.T @ sums), Clusters(self._u, codes, factor)
+
+
+def _second_loss(estimate: Estimate, share: float) -> Loss | None:
+    """For a fit with this share of coefficients a row; None if its own scores will do."""
+    loss, family = estimate.settings.loss, estimate.family
+    if not (family.linear and loss.robust and estimate.settings.scale is None and share < 1):
+        return None
+    if estimate.cut is not None:
+        return family.default_loss if share > _CROWDED else None
+    return loss if isinstance(loss, SmoothLoss) and share > _NEGLIGIBLE else None
