@@ -13,8 +13,9 @@ from robfit.objective.losses import Cauchy, Classical, Hampel, Huber, SmoothLoss
 from robfit.objective.penalties import MCP, SCAD, Adaptive, ElasticNet, Lasso, NoPenalty, Ridge
 from robfit.objective.quantile import Quantile
 from robfit.objective.trimmed import Trimmed
+from robfit.report.comparison import Comparison
 from robfit.report.summary import Summary
-from robfit.results import Fit, Path, Stability
+from robfit.results import Fit, Path, Stability, compare
 from robfit.tuning.cross_validation import CV
 from robfit.tuning.ebic import EBIC, RobEBIC
 from robfit.tuning.wlj import WLJ
@@ -32,6 +33,7 @@ __all__ = [
     "Binomial",
     "Cauchy",
     "Classical",
+    "Comparison",
     "ElasticNet",
     "Fit",
     "GLMFamily",
@@ -58,6 +60,7 @@ __all__ = [
     "Trimmed",
     "Tukey",
     "Welsch",
+    "compare",
     "datasets",
     "fit",
     "fit_matrix",

@@ -10,6 +10,8 @@ from typing import Self
 import numpy as np
 
 from robfit.arrays import Bools, Floats, Ints
+from robfit.inference.clusters import crossed
+from robfit.inference.satterthwaite import Clusters, cluster_sums, root_of_inverse
 from robfit.matrix.columns import standardize
 from robfit.model.data import Data
 from robfit.objective.datafit import DataFit
@@ -89,13 +91,32 @@ class OneStep:
         This is the HC3 sandwich. Where few rows carry the instrument, as for a rare level, it is
         drawn towards the model's variance.
         """
-        etas = self.eta + np.nan_to_num(steps)[:, None] * moves
-        scores = np.array([self.datafit.derivatives(eta)[0] for eta in etas])
+        scores = self._scores(moves, steps)
         leverage = np.minimum(self.leverage + _shares(self.weights * moves**2), _MOST_LEVERAGE)
         sandwich = np.square(instruments * scores / (1 - leverage)).sum(axis=1)
         model = instruments**2 * self.score_variance
         prior = _PRIOR_ROWS * np.square(_shares(model)).sum(axis=1)
         return np.sqrt((sandwich + prior * model.sum(axis=1)) / (1 + prior))
+
+    def clustered(
+        self, instruments: Floats, moves: Floats, steps: Floats, ways: list[Ints]
+    ) -> tuple[Floats, Floats]:
+        """`spreads` for clustered rows, corrected for their bias, with their degrees of freedom."""
+        parts, root = (instruments * self._scores(moves, steps)).T, np.sqrt(self.weights)
+        z = self.basis.T * root[:, None]
+        u, variances, freedoms = z @ root_of_inverse(z.T @ z), [], []
+        for codes in [*ways, *([crossed(*ways)] if len(ways) > 1 else [])]:
+            units = Clusters(u, codes, 1.0)
+            bias, freedom = np.transpose([units.along(each * root) for each in instruments])
+            variances.append(np.square(cluster_sums(codes, parts)).sum(axis=0) / bias)
+            freedoms.append(freedom)
+        if len(ways) > 1:  # the sum less that of the cells, but no less than either way alone
+            variances[2] = variances[0] + variances[1] - variances[2]
+        return np.sqrt(np.max(variances, axis=0)), np.min(freedoms[: len(ways)], axis=0)
+
+    def _scores(self, moves: Floats, steps: Floats) -> Floats:
+        etas = self.eta + np.nan_to_num(steps)[:, None] * moves
+        return np.array([self.datafit.derivatives(eta)[0] for eta in etas])
 
 
 def _shares(values: Floats) -> Floats:

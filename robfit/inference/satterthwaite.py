@@ -111,12 +111,12 @@ class Clusters:
 
     def along(self, a: Floats) -> tuple[float, float]:
         """The bias and the degrees of freedom for the estimate a' errors, which is fitted too."""
-        a = a / np.linalg.norm(a)
+        a = np.nan_to_num(a / np.linalg.norm(a))
         new = a - self.u @ (a @ self.u)
         size = np.linalg.norm(new)
         u = np.column_stack([self.u, new / size]) if size > 1e-6 else self.u
         bias = self.factor * (1 - np.square(cluster_sums(self.codes, u * a[:, None])).sum())
-        if not bias > 1 - SELF_FITTED:
+        if not (a.any() and bias > 1 - SELF_FITTED):
             return np.nan, np.nan
         return bias, replace(self, u=u).freedom((a @ u)[:, None] / np.sqrt(bias))
 

@@ -1,6 +1,6 @@
 """From an estimate to its summary."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -12,11 +12,13 @@ from robfit.estimate.record import Estimate, Model
 from robfit.inference.covariance import Wald
 from robfit.inference.significance import coefficient_tests
 from robfit.matrix.solution import Solution
+from robfit.objective.families import Family
 from robfit.report.findings import findings
 from robfit.report.summary import Summary, strongest
-from robfit.report.wording import counted
+from robfit.report.wording import counted, some
 
 _LONGEST_FORMULA = 200
+_NOTABLE_BIAS = 1.1
 _ADJUSTMENTS = {"holm": "Holm", "bh": "Benjamini-Hochberg"}
 _ERRORS = {"sandwich": "sandwich", "hc0": "uncorrected sandwich", "model": "model-based"}
 
@@ -44,7 +46,7 @@ def wald_summary(
         columns["refit"] = wald.coef
     columns |= coefficient_tests(wald, level)
     remarks = [*_wald_remarks(model, wald, columns["std_error"]), model.settings.loss.remark]
-    return _summary(design, about, wald.numbers, columns, level, most, remarks)
+    return _summary(design, about, wald.numbers, columns, wald.references[1], level, most, remarks)
 
 
 def debiased_summary(
@@ -59,12 +61,13 @@ def debiased_summary(
 ) -> Summary:
     """`table` has the debiased estimates of these columns."""
     table = table.rename(columns={"estimate": "debiased", "p": "p_value"})
+    freedom = table.pop("df").to_numpy()
     columns = {"estimate": model.coef.at(numbers)} | {c: table[c].to_numpy() for c in table}
     remarks = ["Tests and intervals are debiased: they do not take the selection as given."]
     if adjust is not None:
         tests = counted(int(table["p_value"].count()), "test")
         remarks.append(f"Adjusted p-values: {_ADJUSTMENTS[adjust.lower()]}, over {tests}.")
-    return _summary(design, about, numbers, columns, level, most, remarks)
+    return _summary(design, about, numbers, columns, freedom, level, most, remarks)
 
 
 def _summary(
@@ -72,21 +75,60 @@ def _summary(
     about: Description,
     numbers: Ints,
     columns: dict[str, Floats],
+    freedom: Floats,
     level: float,
     most: int | None,
     remarks: list[str],
 ) -> Summary:
     tested = np.isfinite(columns["z"]).any()
     sizes = columns["z"] if tested else about.sizes.at(numbers)
-    shown = strongest(np.where(numbers > 0, np.abs(sizes), np.inf), most)
+    codes, terms = pd.factorize(np.array(term_names(design, numbers), dtype=object))
+    shown = strongest(np.where(numbers > 0, np.abs(sizes), np.inf), codes, most)
     if len(shown) < len(numbers):
-        by = "z values" if tested else "standardized estimates"
-        omitted = f"... and {len(numbers) - len(shown):,} more with smaller {by}: see .table."
-        remarks = [omitted, *remarks]
-    slopes = iter(design.names[numbers[numbers > 0] - 1].tolist())
-    names = pd.Index([next(slopes) if number else "(Intercept)" for number in numbers])
-    remarks = [line for line in remarks if line]
-    return Summary(about.heading, names, columns, level, shown, remarks, about.findings)
+        left = np.bincount(np.delete(codes, shown))
+        wide = [f"{terms[code]} ({left[code]:,})" for code in np.flatnonzero(left > 1)]
+        by = "test statistics" if tested else "standardized estimates"
+        which = f", among them all of {some(wide)}" if wide else f" with smaller {by}"
+        remarks = [f"... and {len(numbers) - len(shown):,} more{which}: see .table.", *remarks]
+    names, remarks = coefficient_names(design, numbers), [line for line in remarks if line]
+    return Summary(about.heading, names, columns, level, shown, remarks, about.findings, freedom)
+
+
+def coefficient_names(design: Design, numbers: Ints) -> pd.Index:
+    return pd.Index(_labelled(design.names[numbers[numbers > 0] - 1], numbers))
+
+
+def term_names(design: Design, numbers: Ints) -> list[str]:
+    """Of each coefficient."""
+    return _labelled(design.term_names[design.term_of[numbers[numbers > 0] - 1]], numbers)
+
+
+def _labelled(slopes: pd.Index, numbers: Ints) -> list[str]:
+    names = iter(slopes.tolist())
+    return [next(names) if number else "(Intercept)" for number in numbers]
+
+
+def ratio_name(family: Family) -> str:
+    """What exp(coefficient) is: a unit of eta multiplies the odds by e, or the mean, or neither."""
+    mean = family.mean(np.ones(1))[0]
+    if np.isclose(mean, np.e / (1 + np.e)):
+        return "Odds ratio"
+    if np.isclose(mean, np.e):
+        return "Mean ratio" if family.has_scale else "Rate ratio"
+    return "exp(Estimate)"
+
+
+def exponentiated(columns: dict[str, Floats]) -> dict[str, Floats]:
+    """The standard error follows by the delta method; the tests stay those of the logarithm."""
+    centres = [name for name in ("estimate", "refit", "debiased") if name in columns]
+    ratios = {name: np.exp(columns[name]) for name in (*centres, "lower", "upper")}
+    return columns | ratios | {"std_error": columns["std_error"] * ratios[centres[-1]]}
+
+
+def as_ratios(summary: Summary, family: Family) -> Summary:
+    remarks = [*summary.remarks, "Tests and intervals are made on the log scale: no effect is 1."]
+    columns = exponentiated(summary.columns)
+    return replace(summary, columns=columns, ratio=ratio_name(family), remarks=remarks)
 
 
 def _heading(design: Design, estimate: Estimate) -> list[str]:
@@ -132,9 +174,17 @@ def _wald_remarks(model: Model, wald: Wald, errors: Floats) -> list[str]:
     elif settings.penalty.penalizes and model.coef.lam:
         given = "intervals take that selection as given"
         remarks.append(f"Estimates are the {refit} on the selected terms; {given}.")
-    clusters = f", in {wald.clusters:,} clusters" if wald.clusters else ""
+    counts = " by ".join(f"{way.clusters:,}" for way in wald.ways or [wald])
+    clusters = f", in {counts} clusters" if wald.clusters else ""
     if clusters or wald.kind != "sandwich":
         remarks.append(f"Standard errors: {_ERRORS[wald.kind]}{clusters}.")
+    stretch = wald.references[0]
+    if np.any(np.abs(np.log(stretch)) > np.log(_NOTABLE_BIAS)):
+        remarks.append(
+            "Tests and intervals allow for the small-sample bias of the standard errors."
+        )
+    if np.isnan(stretch[np.isfinite(errors)]).any():
+        remarks.append("No test where a coefficient rests on single clusters.")
     if np.isnan(errors).any():
         remarks.append("No standard error where a column is aliased or rests on outliers alone.")
     return remarks

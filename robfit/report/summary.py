@@ -3,7 +3,8 @@
 import html
 import re
 import textwrap
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,8 +36,80 @@ _LATEX = str.maketrans(
 )
 
 
+class Report(ABC):
+    """A table between paragraphs, as text, HTML, Markdown or LaTeX."""
+
+    @abstractmethod
+    def _tabulated(self, style: str, escape: Callable[[str], str]) -> str: ...
+
+    @abstractmethod
+    def _lines(self) -> tuple[list[str], ...]:
+        """The heading, the remarks on the table, and a last paragraph."""
+
+    def _paragraphs(self, escape: Callable[[str], str]) -> list[list[str]]:
+        return [[escape(printable(line)) for line in lines] for lines in self._lines()]
+
+    def __str__(self) -> str:
+        heading, remarks, findings = self._paragraphs(_wrapped)
+        table = self._tabulated("plain", shortened)
+        blocks = (heading, [table, *remarks], findings)
+        return "\n\n".join(filter(None, ("\n".join(filter(None, block)) for block in blocks)))
+
+    __repr__ = __str__
+
+    def to_html(self) -> str:
+        """The table and its notes as an HTML fragment.
+
+        Examples
+        --------
+        >>> import robfit
+        >>> m = robfit.fit("stack.loss ~ .", robfit.datasets.load("stackloss"))
+        >>> "<table>" in m.summary().to_html()
+        True
+        """
+        top, *rest = self._paragraphs(_html)
+        heading, *notes = (
+            f"<p>{'<br>'.join(lines)}</p>" if lines else ""
+            for lines in ([*(f"<b>{title}</b>" for title in top[:1]), *top[1:]], *rest)
+        )
+        body = "\n".join(
+            filter(None, [heading, self._tabulated("unsafehtml", html.escape), *notes])
+        )
+        # The classes keep MathJax from reading dollar signs in names as formulas.
+        return f'<div class="tex2jax_ignore mathjax_ignore">\n{body}\n</div>'
+
+    _repr_html_ = to_html
+
+    def to_markdown(self) -> str:
+        """The table and its notes as Markdown, with a pipe table.
+
+        Examples
+        --------
+        >>> import robfit
+        >>> m = robfit.fit("stack.loss ~ .", robfit.datasets.load("stackloss"))
+        >>> "| Air.Flow " in m.summary().to_markdown()
+        True
+        """
+        heading, *rest = ("  \n".join(lines) for lines in self._paragraphs(_markdown))
+        return "\n\n".join(filter(None, [heading, self._tabulated("pipe", _markdown), *rest]))
+
+    def to_latex(self) -> str:
+        """The table and its notes as LaTeX that needs no package.
+
+        Examples
+        --------
+        >>> import robfit
+        >>> m = robfit.fit("stack.loss ~ .", robfit.datasets.load("stackloss"))
+        >>> "begin{tabular}" in m.summary().to_latex()
+        True
+        """
+        heading, *rest = ("\\\\\n".join(lines) for lines in self._paragraphs(_latex))
+        blocks = filter(None, [heading, self._tabulated("latex_raw", _latex), *rest])
+        return "\n\n".join(f"\\noindent {block}" for block in blocks)
+
+
 @dataclass(frozen=True, repr=False, eq=False)
-class Summary:
+class Summary(Report):
     """What `Fit.summary` returns. It prints as text, and shows as HTML in a notebook.
 
     Attributes
@@ -44,7 +117,10 @@ class Summary:
     table : DataFrame
         A row for each coefficient, with the columns `estimate`, `std_error`, `z`, `p_value`,
         `lower` and `upper`. If the tests are not centred on `estimate`, the column `refit` or
-        `debiased` has their centre.
+        `debiased` has their centre. `z` is the estimate over its standard error, whether its
+        reference is normal or t.
+    df : Series
+        The degrees of freedom of those references; infinite for the normal.
 
     Examples
     --------
@@ -61,11 +137,18 @@ class Summary:
     shown: Ints  # the rows to print
     remarks: list[str]  # on the table
     findings: list[str]  # on the fit and the data
+    freedom: Floats  # of each row's t reference
+    ratio: str = ""  # what the estimates are, if they are exponentiated
 
     @property
     def table(self) -> pd.DataFrame:
         """Every coefficient, printed or not, at full precision."""
         return pd.DataFrame(self.columns, self.names)
+
+    @property
+    def df(self) -> pd.Series:
+        """The degrees of freedom of each coefficient's t reference."""
+        return pd.Series(self.freedom, self.names, name="df")
 
     def _cells(self) -> dict[str, list[str]]:
         """The printed columns by heading, without those that have no value."""
@@ -77,7 +160,12 @@ class Summary:
             cells[name] = [write(value) for value in columns[name]]
         tail = 50 * (1 - self.level)
         headings = _HEADINGS | {"lower": f"{tail:.6g} %", "upper": f"{100 - tail:.6g} %"}
-        return {headings[name]: cells[name] for name in columns if any(cells[name])}
+        headings["estimate"], order = self.ratio or "Estimate", list(columns)
+        if np.isfinite(freedom := self.freedom[self.shown]).any():
+            headings |= {"z": "t value", "df": "df", "p_value": "Pr(>|t|)"}
+            cells["df"] = [wording.number(df, ".1f" if df < 9.95 else ".0f") for df in freedom]
+            order.insert(order.index("p_value"), "df")
+        return {headings[name]: cells[name] for name in order if any(cells[name])}
 
     def _tabulated(self, style: str, escape: Callable[[str], str]) -> str:
         if not len(self.shown):
@@ -85,75 +173,15 @@ class Summary:
         cells = self._cells()
         names = [escape(printable(name)) for name in self.names[self.shown]]
         body = ([escape(cell) if "<" in cell else cell for cell in each] for each in cells.values())
-        return tabulate(
-            list(zip(names, *body, strict=True)),
-            ["", *map(escape, cells)],
-            style,
-            disable_numparse=True,
-            colalign=["left", *["right"] * len(cells)],
-        )
+        return tabulated(list(zip(names, *body, strict=True)), ["", *map(escape, cells)], style)
 
-    def _paragraphs(self, escape: Callable[[str], str]) -> list[list[str]]:
-        parts = (self.heading, self.remarks, self.findings)
-        return [[escape(printable(line)) for line in lines] for lines in parts]
+    def _lines(self) -> tuple[list[str], ...]:
+        return self.heading, self.remarks, self.findings
 
-    def __str__(self) -> str:
-        heading, remarks, findings = self._paragraphs(_wrapped)
-        table = self._tabulated("plain", shortened)
-        blocks = (heading, [table, *remarks], findings)
-        return "\n\n".join(filter(None, ("\n".join(filter(None, block)) for block in blocks)))
 
-    __repr__ = __str__
-
-    def to_html(self) -> str:
-        """The summary as an HTML fragment.
-
-        Examples
-        --------
-        >>> import robfit
-        >>> m = robfit.fit("stack.loss ~ .", robfit.datasets.load("stackloss"))
-        >>> "<table>" in m.summary().to_html()
-        True
-        """
-        (title, *settings), *rest = self._paragraphs(_html)
-        heading, *notes = (
-            f"<p>{'<br>'.join(lines)}</p>" if lines else ""
-            for lines in ([f"<b>{title}</b>", *settings], *rest)
-        )
-        body = "\n".join(
-            filter(None, [heading, self._tabulated("unsafehtml", html.escape), *notes])
-        )
-        # The classes keep MathJax from reading dollar signs in names as formulas.
-        return f'<div class="tex2jax_ignore mathjax_ignore">\n{body}\n</div>'
-
-    _repr_html_ = to_html
-
-    def to_markdown(self) -> str:
-        """The summary as Markdown, with a pipe table.
-
-        Examples
-        --------
-        >>> import robfit
-        >>> m = robfit.fit("stack.loss ~ .", robfit.datasets.load("stackloss"))
-        >>> "| Air.Flow " in m.summary().to_markdown()
-        True
-        """
-        heading, *rest = ("  \n".join(lines) for lines in self._paragraphs(_markdown))
-        return "\n\n".join(filter(None, [heading, self._tabulated("pipe", _markdown), *rest]))
-
-    def to_latex(self) -> str:
-        """The summary as LaTeX that needs no package.
-
-        Examples
-        --------
-        >>> import robfit
-        >>> m = robfit.fit("stack.loss ~ .", robfit.datasets.load("stackloss"))
-        >>> "begin{tabular}" in m.summary().to_latex()
-        True
-        """
-        heading, *rest = ("\\\\\n".join(lines) for lines in self._paragraphs(_latex))
-        blocks = filter(None, [heading, self._tabulated("latex_raw", _latex), *rest])
-        return "\n\n".join(f"\\noindent {block}" for block in blocks)
+def tabulated(rows: Sequence[Sequence[str]], headings: list[str], style: str) -> str:
+    aligned = ["left", *["right"] * (len(headings) - 1)]
+    return tabulate(rows, headings, style, disable_numparse=True, colalign=aligned)
 
 
 def printable(text: str) -> str:
@@ -195,6 +223,11 @@ def _latex(text: str) -> str:
     return text.translate(_LATEX).replace(_GAP, r"\quad{} ")
 
 
-def strongest(sizes: Floats, most: int | None) -> Ints:
-    """The places of the largest sizes, in their own order."""
-    return np.sort(np.argsort(-np.nan_to_num(sizes), kind="stable")[:most])
+def strongest(sizes: Floats, terms: Ints, most: int | None) -> Ints:
+    """The places of the whole terms with the largest sizes that fit in `most` rows, in order."""
+    room, counts = len(sizes) if most is None else most, np.bincount(terms)
+    chosen = np.zeros(len(counts), dtype=bool)
+    for term in pd.unique(terms[np.argsort(-np.nan_to_num(sizes), kind="stable")]):
+        if counts[term] <= room:
+            chosen[term], room = True, room - counts[term]
+    return np.flatnonzero(chosen[terms])

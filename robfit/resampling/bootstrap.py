@@ -10,7 +10,9 @@ from robfit.arrays import Floats, Ints
 from robfit.design import Design
 from robfit.errors import InputError, require, require_number, warn
 from robfit.estimate.record import Estimate
+from robfit.inference.clusters import ways_to_resample
 from robfit.inference.one_step import OneStep, bounded
+from robfit.inference.significance import critical_value
 from robfit.model.data import Data
 from robfit.model.refit import Refitter
 from robfit.options import Options
@@ -39,6 +41,9 @@ def bootstrap_intervals(
     leaves a term out, the lower limit takes the lesser of 0 and the estimate that the term would
     get if it were added, and the upper limit the greater.
 
+    Clusters are drawn whole, and under two ways a row counts by the product of its clusters' draws.
+    The limits are then moved out from the median, by the ratio of a t interval to a normal one.
+
     Parameters
     ----------
     design, estimate, options
@@ -62,13 +67,17 @@ def bootstrap_intervals(
     require(resamples >= least, "resamples", resamples, f"at least {least} for level={level:g}")
     columns = np.asarray(columns, dtype=int)
     settings = replace(options.settings, loss=estimate.settings.loss)  # trimming by a share of rows
-    job = _Bootstrap(estimate.data, replace(options, settings=settings), columns)
+    ways = ways_to_resample(estimate.data.clusters, "The bootstrap")
+    job = _Bootstrap(estimate.data, replace(options, settings=settings), columns, ways)
     with numerics():
         _check_refit(estimate)
         seeds = task_seeds(seed, resamples)
         draws = np.array(run_tasks(_Bootstrap.draw, job, seeds, n_jobs, progress, "bootstrap"))
         lower = _quantile(draws[:, 0], (1 - level) / 2)
         upper = _quantile(draws[:, 1], (1 + level) / 2)
+        if ways:
+            centre, factor = _quantile(draws.mean(axis=1), 0.5), _widening(ways, level)
+            lower, upper = (centre + factor * (limit - centre) for limit in (lower, upper))
     names = design.names.insert(0, "(Intercept)")[columns]
     _warn_if_rare(names, np.isnan(draws[:, 0]).mean(axis=0))
     return pd.DataFrame({"lower": lower, "upper": upper}, names)
@@ -81,6 +90,12 @@ def _check_refit(estimate: Estimate) -> None:
             f"The bootstrap cannot refit {terms} terms, since a resample holds only about "
             f'{0.63 * rows:.0f} of the {rows} rows. Use method="debiased", or a sparser fit.'
         )
+
+
+def _widening(ways: list[Ints], level: float) -> float:
+    """For the effective number of clusters, which is less than their count if their sizes differ."""
+    count = max(2, min(len(codes) ** 2 / np.square(np.bincount(codes)).sum() for codes in ways))
+    return np.sqrt(count / (count - 1)) * critical_value(level, count - 1) / critical_value(level)
 
 
 def _quantile(draws: Floats, share: float) -> Floats:
@@ -104,16 +119,27 @@ class _Bootstrap:
     data: Data
     options: Options
     columns: Ints
+    ways: list[Ints]
+
+    def _rows(self, rng: np.random.Generator) -> Ints:
+        n = len(self.data.sample)
+        if not self.ways:
+            return rng.integers(n, size=n)
+        times = np.ones(n, dtype=int)
+        for codes in self.ways:
+            count = codes.max() + 1
+            times *= np.bincount(rng.integers(count, size=count), minlength=count)[codes]
+        return np.repeat(np.arange(n), times)
 
     def draw(self, seed: int) -> Floats:
         """One resample's values for the lower and for the upper limits."""
-        rng, n = np.random.default_rng(seed), len(self.data.sample)
+        rng = np.random.default_rng(seed)
         strata, reason = (
             self.options.settings.family.strata(self.data.sample),
             "A class is too rare.",
         )
         for _ in range(_MOST_DRAWS):
-            rows, copies = np.unique(rng.integers(n, size=n), return_inverse=True)
+            rows, copies = np.unique(self._rows(rng), return_inverse=True)
             if len(np.unique(strata[rows])) < min(2, len(np.unique(strata))):
                 continue
             options = self.options.in_worker(seed)

@@ -5,16 +5,16 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
 
 from robfit import pipeline
 from robfit.arrays import Bools, Floats, Ints
 from robfit.design import Design
 from robfit.errors import one_of, require_number
 from robfit.estimate.record import Estimate
+from robfit.inference.clusters import ways
 from robfit.inference.nodewise import NEWCOMERS, Nodewise
 from robfit.inference.one_step import OneStep, bounded
-from robfit.inference.significance import critical_value
+from robfit.inference.significance import t_tests
 from robfit.objective.penalties import SCAD
 from robfit.options import Options
 from robfit.parallel import Progress, numerics, run_tasks
@@ -56,7 +56,7 @@ def debiased_table(
     Returns
     -------
     DataFrame
-        estimate, std_error, z, p, lower, upper and, if asked for, p_adjusted.
+        estimate, std_error, z, p, lower, upper, df and, if asked for, p_adjusted.
     """
     require_number("level", level, 0, 1)
     adjustment = None if adjust is None else _ADJUSTMENTS[one_of("adjust", adjust, _ADJUSTMENTS)]
@@ -65,13 +65,12 @@ def debiased_table(
         debiaser = _Debiaser.of(design, _sparse_fit(estimate, options), with_intercept=0 in columns)
         work = (_Debiaser.debiased, debiaser, debiaser.tasks(columns))
         parts = run_tasks(*work, n_jobs, progress, "debiasing", threads=True)
-        value, error = np.vstack([np.empty((0, 2)), *parts])[np.unique_inverse(columns)[1]].T
-        z, margin = value / error, critical_value(level) * error
+        found = np.vstack([np.empty((0, 3)), *parts])[np.unique_inverse(columns)[1]]
+        value, error, freedom = found.T
         table = pd.DataFrame(
-            {"estimate": value, "std_error": error, "z": z, "p": 2 * ndtr(-np.abs(z))}
-            | {"lower": value - margin, "upper": value + margin},
+            {"estimate": value} | t_tests(value, error, 1, freedom, level) | {"df": freedom},
             design.names.insert(0, "(Intercept)")[columns],
-        )
+        ).rename(columns={"p_value": "p"})
     if adjustment is not None:
         p = table["p"].to_numpy()
         order, adjusted = np.argsort(p)[: np.isfinite(p).sum()], p.copy()
@@ -117,6 +116,7 @@ class _Debiaser:
     outlying: Bools  # the cells that no instrument rests on, a row for each column
     nodewise: Nodewise
     uncentred: Nodewise | None  # for the intercept
+    ways: list[Ints]  # of clustering
 
     @classmethod
     def of(cls, design: Design, estimate: Estimate, with_intercept: bool) -> Self:
@@ -135,6 +135,7 @@ class _Debiaser:
             *(step, estimate.coef.dense(p + 1), np.append(0, fitted), aliased),
             *(np.append(-1, term_of), outlying, Nodewise.of(x, weights, data.intercept, aliased)),
             Nodewise.of(x, weights, False, aliased) if with_intercept else None,
+            ways(data.clusters),
         )
 
     def tasks(self, columns: Ints) -> list[Ints]:
@@ -147,7 +148,7 @@ class _Debiaser:
         return [np.zeros(1, dtype=int)] * (0 in columns) + batches
 
     def debiased(self, numbers: Ints) -> Floats:
-        """A row for each column: the estimate and its standard error."""
+        """A row for each column: the estimate, its standard error and its degrees of freedom."""
         step, nodewise = self.step, self.nodewise if numbers[0] else self.uncentred
         assert nodewise is not None
         targets, units = nodewise.targets(numbers), nodewise.columns.spread[numbers]
@@ -156,8 +157,13 @@ class _Debiaser:
         slopes[(slopes <= 0) | np.isin(numbers, self.aliased)] = np.nan
         changes = instruments @ step.score / slopes
         joining = ~np.isin(numbers, self.fitted)[:, None] & ~self.outlying[numbers]
-        spreads = step.spreads(instruments, step.decorrelated(targets) * joining, changes)
-        return np.column_stack([self.coef[numbers] + changes / units, spreads / slopes / units])
+        moved = instruments, step.decorrelated(targets) * joining, changes
+        if self.ways:
+            spreads, freedoms = step.clustered(*moved, self.ways)
+        else:
+            spreads, freedoms = step.spreads(*moved), np.full(len(numbers), np.inf)
+        estimates = self.coef[numbers] + changes / units
+        return np.column_stack([estimates, spreads / slopes / units, freedoms])
 
     def _instruments(self, nodewise: Nodewise, numbers: Ints, targets: Floats) -> Floats:
         """Nodewise residuals, made orthogonal to the other fitted columns under the curvature."""

@@ -10,6 +10,7 @@ from robfit.arrays import Ints
 from robfit.design import Design
 from robfit.errors import InputError, require, require_number
 from robfit.estimate.record import Estimate
+from robfit.inference.clusters import ways_to_resample
 from robfit.model.data import Data
 from robfit.model.settings import Settings
 from robfit.parallel import Progress, run_tasks, task_seeds
@@ -81,7 +82,8 @@ def stability(
     candidates = int(np.sum(penalized & (estimate.columns.ranks[1:] > 0)))
     _check_fit(estimate, candidates)
     terms = _checked_terms(terms, candidates, _room(data), false_selections)
-    halves = _Halves(data, estimate.settings.in_worker(), terms)
+    ways = ways_to_resample(data.clusters, "Stability selection")
+    halves = _Halves(data, estimate.settings.in_worker(), terms, ways[0] if ways else None)
     tasks = [(pair, side) for pair in task_seeds(seed, subsamples // 2) for side in (0, 1)]
     chosen = run_tasks(_Halves.select, halves, tasks, n_jobs, progress, "stability")
     counts = np.bincount(np.concatenate(chosen), minlength=len(penalized))
@@ -131,9 +133,17 @@ class _Halves:
     data: Data
     settings: Settings
     terms: int
+    clusters: Ints | None = None  # of two ways, that with fewer
 
     def rows(self, seed: int, side: int) -> Ints:
-        """One of two disjoint halves of equal size, dealt out within each stratum."""
+        """One of two disjoint halves of equal size, dealt out within each stratum.
+
+        Clusters are dealt out whole instead.
+        """
+        if self.clusters is not None:
+            count = self.clusters.max() + 1
+            dealt = np.random.default_rng(seed).permutation(count)[side : count - count % 2 : 2]
+            return np.flatnonzero(np.isin(self.clusters, dealt))
         strata = self.settings.family.strata(self.data.sample)
         order = np.lexsort((np.random.default_rng(seed).permutation(len(strata)), strata))
         if len(order) % 2:  # the row left over comes from the largest stratum

@@ -10,9 +10,11 @@ import pandas as pd
 from robfit.arrays import Ints
 from robfit.design import Design, row_values
 from robfit.design.table import Table, is_frame
-from robfit.errors import InputError, one_of, suggestion
+from robfit.errors import InputError, one_of, require, require_number, suggestion
 from robfit.model.settings import Settings
+from robfit.options import Options
 from robfit.results.saved import INTERCEPT
+from robfit.tuning.wlj import WLJ
 
 
 def cluster_codes(design: Design, data: Any, cluster: Any) -> Ints | None:
@@ -74,3 +76,29 @@ def settings_for(
     settings = inherited | given
     replace(fitted, **{name: settings[name] for name in inherited})  # which checks them
     return settings
+
+
+def check_table_options(exponentiate: Any, max_rows: Any) -> None:
+    require(
+        isinstance(exponentiate, bool | np.bool_), "exponentiate", exponentiate, "True or False"
+    )
+    if max_rows is not None:
+        require_number("max_rows", max_rows, whole=True)
+
+
+def fit_names(given: Any, count: int) -> list[str]:
+    if given is None:
+        return [f"({place + 1})" for place in range(count)]
+    names = list(map(str, given)) if isinstance(given, list | tuple) else []
+    require(
+        len(set(names)) == len(names) == count, "names", given, f"a list of {count} different names"
+    )
+    return names
+
+
+def classical_options(options: Options) -> dict[str, Any]:
+    """The changes that make a robust fit classical."""
+    if not options.settings.loss.robust:
+        raise InputError("This fit is classical already: use robfit.compare(a, b) with another.")
+    changes = {"loss": "classical", "leverage": None, "scale": None}
+    return changes | ({"lam": None} if isinstance(options.rule, WLJ) else {})

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -15,31 +15,48 @@ from robfit.design import Design, NewRows
 from robfit.errors import InputError, one_of, require, require_number, warn
 from robfit.estimate.record import Estimate, Model
 from robfit.inference.covariance import Wald
+from robfit.inference.goodness import Goodness
+from robfit.inference.hypotheses import linear_test, nested_test
 from robfit.inference.influence import Expansion, diagnostics
 from robfit.inference.outliers import KINDS, Outliers
 from robfit.inference.prediction import Forecast, confidence_bounds
+from robfit.inference.predictors import Predictors
 from robfit.inference.significance import coefficient_tests, term_tests
+from robfit.inference.terms import column_means
 from robfit.matrix.solution import Solution
 from robfit.objective.families import Family
 from robfit.objective.penalties import Penalty
 from robfit.options import Options
 from robfit.parallel import numerics
+from robfit.report.comparison import Column, Comparison, side_by_side
 from robfit.report.concerns import concerns
-from robfit.report.describe import Description, debiased_summary, wald_summary
+from robfit.report.describe import Description, as_ratios, debiased_summary, wald_summary
 from robfit.report.summary import Summary
 from robfit.resampling.bootstrap import bootstrap_intervals
 from robfit.resampling.debiased import debiased_table
 from robfit.resampling.stability import stability
-from robfit.results.arguments import checked_method, cluster_codes, named_columns, settings_for
+from robfit.results import tables
+from robfit.results.arguments import (
+    check_table_options,
+    checked_method,
+    classical_options,
+    cluster_codes,
+    fit_names,
+    named_columns,
+    settings_for,
+)
 from robfit.results.path import Path
 from robfit.results.rows import (
+    checked_interval,
     checked_sample,
     checked_type,
+    errors_on_scale,
     linear_predictor,
     on_scale,
     prior_weights,
     refuse_without_rows,
     rows_of,
+    term_frame,
 )
 from robfit.results.saved import Result
 from robfit.results.stability import Stability
@@ -63,6 +80,8 @@ class Fit(Result):
     lam, scale, objective : float
     converged : bool
     nobs : int
+    deviance, loglik, aic, bic, r_squared : float
+        R's under the classical loss. Under a robust one, outliers have a bounded part in them.
     formula : str or None
     family : Family
     penalty : Penalty
@@ -136,6 +155,31 @@ class Fit(Result):
         return self._model.nobs
 
     @property
+    def deviance(self) -> float:
+        """The deviance; under a robust loss, with each row's capped at that of 3 scales."""
+        return self._goodness.deviance
+
+    @property
+    def loglik(self) -> float:
+        """The log-likelihood that goes with `deviance`, as R's `logLik` has it."""
+        return self._goodness.loglik
+
+    @property
+    def aic(self) -> float:
+        """-2 `loglik` + 2 k, for k effective coefficients and dispersions."""
+        return self._goodness.aic
+
+    @property
+    def bic(self) -> float:
+        """-2 `loglik` + k log(`nobs`)."""
+        return self._goodness.bic
+
+    @property
+    def r_squared(self) -> float:
+        """The share of the null deviance explained; under a robust loss, without the outliers."""
+        return self._goodness.r_squared
+
+    @property
     def formula(self) -> str | None:
         """None for a fit to a matrix."""
         return self._design.formula
@@ -192,6 +236,9 @@ class Fit(Result):
         *,
         weights: Any = None,
         offset: Any = None,
+        se: bool = False,
+        kind: str = "sandwich",
+        cluster: Any = None,
     ) -> pd.Series | pd.DataFrame:
         """Predict at new rows, or at the rows of the fit.
 
@@ -199,8 +246,10 @@ class Fit(Result):
         ----------
         newdata : DataFrame or array, optional
             A frame needs only the variables of the selected terms and of the offset.
-        type : {"response", "link", "class"}
+        type : {"response", "link", "class", "terms"}
             The mean, the linear predictor, or for the binomial the likelier of the labels.
+            "terms" has a column for each selected term's part of the linear predictor, centred as
+            in R. With the offset and `attrs["constant"]` they add up to it.
         interval : {None, "confidence", "prediction"}
             For the mean, centred like `confint` on the unpenalized refit; or for the response of
             a new row that is no outlier.
@@ -210,12 +259,16 @@ class Fit(Result):
             they are the column that the fit took its weights from, or 1 if it had none.
         offset : float, str or array, optional
             The new rows' offset, if `fit_matrix` was given one.
+        se : bool, default False
+            Add the standard error of the refit's prediction.
+        kind, cluster
+            As for `vcov`. A prediction interval takes `cluster` only.
 
         Returns
         -------
         Series or DataFrame
             A value for each input row, NaN if the row lacks one that is needed. With `interval`,
-            the columns `fit`, `lower` and `upper`.
+            the columns `fit`, `lower` and `upper`; with `se`, `fit` and `se`.
 
         Examples
         --------
@@ -226,30 +279,36 @@ class Fit(Result):
            fit  lower  upper
         0  4.9    4.1    5.8
         """
-        design, columns, kind = self._design, self._model.slopes, checked_type(type, self.family)
-        if interval is not None:
-            interval = one_of("interval", interval, ("confidence", "prediction"))
-            suits = kind == "response" or (kind == "link" and interval == "confidence")
-            wanted = f'"response" for a {interval} interval'
-            require(suits or self.family.linear, "type", type, wanted)
-        if weights is not None and interval != "prediction":
-            raise InputError('weights matter only to interval="prediction": add it, or drop them.')
+        design, columns, family = self._design, self._model.slopes, self.family
+        type = checked_type(type, family, "terms")
+        interval = checked_interval(interval, type, family, se, weights)
         require_number("level", level, 0, 1)
+        needs_wald = se or interval == "confidence"
+        require(
+            needs_wald or kind == "sandwich", "kind", kind, 'it with se or interval="confidence"'
+        )
+        if cluster is not None and not (se or interval):
+            raise InputError("cluster matters only to se and interval: add one, or drop it.")
         own = self._estimate.eta if newdata is None else None
         rows = rows_of(design, newdata, columns, offset, self._model.has_offset)
+        wald = self._wald(kind, cluster).require() if needs_wald else None
+        if type == "terms":
+            return term_frame(design, self._model, rows, self._means, wald)
         eta = linear_predictor(self._model.coef, rows, columns) if own is None else own
-        fit = on_scale(kind, design, self.family, eta)
-        if interval is None:
-            return pd.Series(fit, rows.index, name="fit", copy=True)
-        if interval == "confidence":
-            wald = self._sandwich.require()
+        table = {"fit": on_scale(type, design, family, eta)}
+        if not (se or interval):
+            return pd.Series(table["fit"], rows.index, name="fit", copy=True)
+        if wald and se:
+            table["se"] = errors_on_scale(type, family, wald, rows, columns)
+        if wald and interval == "confidence":
             bounds = confidence_bounds(wald, rows.x, columns, rows.offset, level)
-            lower, upper = (on_scale(kind, design, self.family, bound) for bound in bounds)
-        else:
+            table["lower"], table["upper"] = (on_scale(type, design, family, b) for b in bounds)
+        elif interval:
             same = newdata is None and weights is None
             prior = self._estimate.sample.weights if same else self._prior(newdata, rows, weights)
-            lower, upper = self._forecast.bounds(rows.x, columns, eta, prior, level)
-        return pd.DataFrame({"fit": fit, "lower": lower, "upper": upper}, rows.index)
+            forecast = self._forecast if cluster is None else Forecast.of(self._clustered(cluster))
+            table["lower"], table["upper"] = forecast.bounds(rows.x, columns, eta, prior, level)
+        return pd.DataFrame(table, rows.index)
 
     @numerics()
     def summary(
@@ -261,6 +320,7 @@ class Fit(Result):
         level: float = 0.95,
         kind: str = "sandwich",
         cluster: Any = None,
+        exponentiate: bool = False,
         max_rows: int | None = 40,
     ) -> Summary:
         """Describe the fit: its coefficients with tests and intervals, its scale and outliers.
@@ -275,9 +335,13 @@ class Fit(Result):
             Adjust the debiased p-values for their number.
         level : float
         kind, cluster
-            Wald standard errors, as for `vcov`.
+            As for `vcov`. Debiased standard errors take `cluster` only.
+        exponentiate : bool, default False
+            Show exp of the estimates and limits: odds ratios under the logit link, and rate ratios
+            under the log link.
         max_rows : int or None
-            How many coefficients to print: the strongest. `Summary.table` has them all.
+            How many coefficients to print: the strongest terms, each whole or not at all.
+            `Summary.table` has them all.
 
         Returns
         -------
@@ -291,17 +355,18 @@ class Fit(Result):
         4 outliers: 4 bad leverage (10, 19, 29, 33)
         """
         require_number("level", level, 0, 1)
-        if max_rows is not None:
-            require_number("max_rows", max_rows, whole=True)
+        check_table_options(exponentiate, max_rows)
         design, model, about = self._design, self._model, self._description
         if checked_method(method, ("wald", "debiased"), kind) == "debiased":
             numbers, work = self._numbers(parm), settings_for(model.settings, {}, _WORK, method)
-            fit = design, self._estimate, self._options
+            fit = design, self._clustered(cluster), self._options
             table = debiased_table(*fit, numbers, level=level, adjust=adjust, **work)
-            return debiased_summary(design, model, about, numbers, table, level, max_rows, adjust)
-        if parm is not None or adjust is not None:
+            found = debiased_summary(design, model, about, numbers, table, level, max_rows, adjust)
+        elif parm is not None or adjust is not None:
             raise InputError('parm and adjust need method="debiased": add it, or drop them.')
-        return wald_summary(design, model, about, self._wald(kind, cluster), level, max_rows)
+        else:
+            found = wald_summary(design, model, about, self._wald(kind, cluster), level, max_rows)
+        return as_ratios(found, self.family) if exponentiate else found
 
     @numerics()
     def vcov(self, kind: str = "sandwich", cluster: Any = None) -> pd.DataFrame:
@@ -313,8 +378,9 @@ class Fit(Result):
             "sandwich" holds under heteroscedasticity and a wrong variance function, and is
             corrected for small samples; for least squares it is HC3. "hc0" has no correction.
             "model" takes expectations under the model, as `lm`, `glm` and `glmrob` do.
-        cluster : str or array, optional
+        cluster : str, array, or a list of two, optional
             A column's name, or a label for each input row. Rows of one cluster may be dependent.
+            Two cluster in two ways. The default is the fit's own, and False is none.
 
         Returns
         -------
@@ -360,7 +426,7 @@ class Fit(Result):
             "wald" is centred on the unpenalized refit, and takes the selection as given. The
             others do not, and suit any coefficient, selected or not.
         kind, cluster
-            The standard errors of Wald intervals, as for `vcov`.
+            As for `vcov`. Only Wald intervals take `kind`.
         **resampling
             `n_jobs` and `progress`; for the bootstrap also `seed` and `resamples` (400). The
             first three default to the fit's own.
@@ -386,7 +452,12 @@ class Fit(Result):
         if method != "wald":
             intervals = debiased_table if method == "debiased" else bootstrap_intervals
             table = intervals(
-                self._design, self._estimate, self._options, numbers, level=level, **settings
+                self._design,
+                self._clustered(cluster),
+                self._options,
+                numbers,
+                level=level,
+                **settings,
             )
             return table[["lower", "upper"]]
         with numerics():
@@ -402,18 +473,24 @@ class Fit(Result):
         return pd.DataFrame(bounds, self._names[numbers])
 
     @numerics()
-    def anova(self, *, kind: str = "sandwich", cluster: Any = None) -> pd.DataFrame:
+    def anova(
+        self, smaller: "Fit | None" = None, *, kind: str = "sandwich", cluster: Any = None
+    ) -> pd.DataFrame:
         """A robust Wald test of each selected term, given the others and the selection.
 
         Parameters
         ----------
+        smaller : Fit, optional
+            Test this fit against one that it contains, in place of each term. Under the classical
+            loss with `kind="model"` that is R's comparison of deviances.
         kind, cluster
             As for `vcov`.
 
         Returns
         -------
         DataFrame
-            The columns `df`, `chi_square` and `p_value`.
+            `chi_square` is the Wald statistic. `p_value` is that of `F`, its form for small
+            samples, on `df` and `df_error` degrees of freedom.
 
         Examples
         --------
@@ -424,15 +501,110 @@ class Fit(Result):
         {'logdose': 1, 'block': 2}
         """
         wald = self._wald(kind, cluster).require()
+        if smaller is not None:
+            require(isinstance(smaller, Fit), "smaller", smaller, "a Fit that this one contains")
+            test = nested_test(wald, self._estimate, smaller._estimate)
+            return pd.DataFrame(test, [f"against {smaller.formula or 'the smaller fit'}"])
         usual = kind == "sandwich" and cluster is None
         table = dict(self._term_tests if usual else term_tests(self._design, wald))
         return pd.DataFrame(table, self._design.term_names[table.pop("terms")])
 
-    def stability(self, **settings: Any) -> Stability:
+    @numerics()
+    def test(
+        self, hypothesis: str | list[str], *, kind: str = "sandwich", cluster: Any = None
+    ) -> pd.DataFrame:
+        """A Wald test of linear hypotheses on the selected coefficients, all at once.
+
+        Parameters
+        ----------
+        hypothesis : str or list of str
+            Equations in the names of `coef`, such as "a = b, 2 * c = 1". A side that is left out
+            is 0.
+        kind, cluster
+            As for `vcov`.
+
+        Returns
+        -------
+        DataFrame
+            One row, with the columns of `anova`.
+
+        Examples
+        --------
+        >>> import robfit
+        >>> m = robfit.fit("stack.loss ~ .", robfit.datasets.load("stackloss"), penalty="none")
+        >>> bool(m.test("Air.Flow = Water.Temp, Acid.Conc. = 0")["p_value"].iloc[0] > 0.05)
+        True
+        """
+        self._estimate  # noqa: B018  (the degrees of freedom need the rows)
+        test = linear_test(self._wald(kind, cluster).require(), self._names, hypothesis)
+        return pd.DataFrame(
+            test, [hypothesis if isinstance(hypothesis, str) else ", ".join(hypothesis)]
+        )
+
+    def compare(self, *, exponentiate: bool = False, max_rows: int | None = 40) -> Comparison:
+        """This fit beside the classical one of the same formula and penalty.
+
+        Parameters
+        ----------
+        exponentiate, max_rows
+            As for `summary`.
+
+        Returns
+        -------
+        Comparison
+
+        Examples
+        --------
+        >>> import robfit
+        >>> m = robfit.fit("log.light ~ log.Te", robfit.datasets.load("starsCYG"), penalty="none")
+        >>> m.compare().statistics.loc["Outliers"].to_dict()
+        {'Robust': 4.0, 'Classical': 0.0}
+        """
+        self._estimate  # noqa: B018  (a fit without its rows has lost its options too)
+        classical = self.update(**classical_options(self._options))
+        names = ["Robust", "Classical"]
+        return compare(self, classical, names=names, exponentiate=exponentiate, max_rows=max_rows)
+
+    @numerics()
+    def margins(
+        self, type: str = "response", *, kind: str = "sandwich", cluster: Any = None
+    ) -> Any:
+        """The refit on the selected terms, as a model for the marginaleffects package.
+
+        Parameters
+        ----------
+        type : {"response", "link"}
+            The scale of the predictions, slopes and comparisons.
+        kind, cluster
+            As for `vcov`.
+
+        Returns
+        -------
+        marginaleffects.classes.ModelAbstract
+
+        Examples
+        --------
+        >>> import robfit
+        >>> from marginaleffects import avg_slopes
+        >>> m = robfit.fit("log.light ~ log.Te", robfit.datasets.load("starsCYG"), penalty="none")
+        >>> round(avg_slopes(m.margins())["estimate"][0], 2)
+        2.25
+        """
+        from robfit.results.margins import Margins
+
+        link = one_of("type", type, ("response", "link")) == "link"
+        estimate, source, wald = self._estimate, self._call.source, self._wald(kind, cluster)
+        assert source is not None
+        predictors = Predictors.of(self._design, source, estimate.slopes)
+        return Margins(predictors, source, estimate, wald.require(), link)
+
+    def stability(self, *, cluster: Any = None, **settings: Any) -> Stability:
         """How often each penalized term is selected in random halves of the rows.
 
         Parameters
         ----------
+        cluster
+            As for `vcov`. The halves then hold whole clusters.
         subsamples : int, default 100
             The number of half-samples, which come in complementary pairs.
         false_selections : float, default 1
@@ -456,7 +628,7 @@ class Fit(Result):
         """
         valid = ("subsamples", "false_selections", "terms", "seed", *_WORK)
         settings = settings_for(self._model.settings, settings, valid, "stability()")
-        return Stability(**vars(stability(self._design, self._estimate, **settings)))
+        return Stability(**vars(stability(self._design, self._clustered(cluster), **settings)))
 
     def update(self, formula: str | None = None, data: Any = None, **options: Any) -> "Fit":
         """Fit again with changes.
@@ -609,6 +781,7 @@ class Fit(Result):
         *,
         labels: int | None = None,
         standardize: bool = True,
+        variables: str | list[str] | None = None,
     ) -> Any:
         """Plot the fit with matplotlib.
 
@@ -621,6 +794,8 @@ class Fit(Result):
             has them against the fit, and "qq" against normal quantiles; the last two randomize
             those of counts and classes. "influence" shows how one more row moves each of the
             largest coefficients. "overview" is a figure with all but the last.
+            "effects" is a figure of each selected variable's effect, with its band and the partial
+            residuals.
         ax : matplotlib Axes, optional
             Where to draw. The default is a new figure.
         labels : int, optional
@@ -628,10 +803,12 @@ class Fit(Result):
         standardize : bool, default True
             Multiply each coefficient by its column's standard deviation, so that sizes compare.
             False keeps the units of `coef`.
+        variables : str or list of str, optional
+            Whose effects to plot. The default is the nine strongest.
 
         Returns
         -------
-        Axes, or the Figure of the overview
+        Axes, or the Figure of the overview or of the effects
 
         Raises
         ------
@@ -649,10 +826,8 @@ class Fit(Result):
         """
         from robfit.report import plots
 
-        settings = plots.Style(labels, standardize)
-        return plots.FitPlots(self._names, self._design.index, self._estimate, settings).plot(
-            kind, ax
-        )
+        fit = self._names, self._design, self._call.source, self._estimate, lambda: self._sandwich
+        return plots.FitPlots(*fit, plots.Style(labels, standardize)).plot(kind, ax, variables)
 
     @numerics()
     def save(self, path: str | PathLike[str], data: bool = True) -> None:
@@ -693,6 +868,26 @@ class Fit(Result):
             f"{self.nobs:,} rows, lambda = {self.lam:.4g}>"
         )
 
+    # How the maketables package reads a model.
+
+    @property
+    def __maketables_coef_table__(self) -> pd.DataFrame:
+        return tables.coefficients(self._column())
+
+    @property
+    def __maketables_depvar__(self) -> str:
+        return self._design.response
+
+    __maketables_default_stat_keys__: ClassVar[list[str]] = ["N", "r2"]
+
+    @numerics()
+    def __maketables_stat__(self, key: str) -> float | str | None:
+        return tables.statistic(key, self._goodness, self._sandwich)
+
+    @numerics()
+    def _column(self, cluster: Any = None) -> Column:
+        return Column.of(self._design, self._model, self._wald("sandwich", cluster), self._goodness)
+
     @property
     def _estimate(self) -> Estimate:
         if not isinstance(self._model, Estimate):
@@ -713,6 +908,15 @@ class Fit(Result):
         return {} if self._sandwich.obstacle else term_tests(self._design, self._sandwich)
 
     @cached_property
+    @numerics()
+    def _goodness(self) -> Goodness:
+        return Goodness.of(self._estimate)
+
+    @cached_property
+    def _means(self) -> Floats:
+        return column_means(self._estimate)
+
+    @cached_property
     def _forecast(self) -> Forecast:
         return Forecast.of(self._estimate)
 
@@ -731,6 +935,8 @@ class Fit(Result):
             "model": self._model.without_rows(),
             "sandwich": self._sandwich,
             "term_tests": self._term_tests,
+            "goodness": self._goodness,
+            "means": self._means,
             "forecast": self._forecast,
             "description": self._description,
         }
@@ -762,6 +968,45 @@ class Fit(Result):
 
     def _by_row(self, values: Floats, name: str) -> pd.Series:
         return pd.Series(values, self._design.index, name=name, copy=True)
+
+
+def compare(
+    *fits: Fit,
+    names: list[str] | None = None,
+    cluster: Any = None,
+    exponentiate: bool = False,
+    max_rows: int | None = 40,
+) -> Comparison:
+    """Put fits side by side: their estimates with standard errors, and how well they fit.
+
+    Parameters
+    ----------
+    *fits : Fit
+    names : list of str, optional
+        The headings of their columns; by default (1), (2) and so on.
+    cluster, exponentiate, max_rows
+        As for `Fit.summary`.
+
+    Returns
+    -------
+    Comparison
+        It has `to_html()`, `to_markdown()` and `to_latex()`.
+
+    Examples
+    --------
+    >>> import robfit
+    >>> full = robfit.fit("stack.loss ~ .", robfit.datasets.load("stackloss"), penalty="none")
+    >>> both = robfit.compare(full.update(". ~ Air.Flow"), full, names=["Air", "All"])
+    >>> str(both).split()[:3]
+    ['Air', 'All', '(Intercept)']
+    """
+    require(fits and all(isinstance(fit, Fit) for fit in fits), "fits", fits, "compare(a, b, ...)")
+    check_table_options(exponentiate, max_rows)
+    columns = dict(
+        zip(fit_names(names, len(fits)), (fit._column(cluster) for fit in fits), strict=True)
+    )
+    with numerics():
+        return side_by_side(columns, exponentiate, max_rows)
 
 
 def fitted(call: Call) -> Fit:

@@ -11,6 +11,9 @@ from robfit.design import Design, NewRows
 from robfit.design.rows import named_or_given, one_number_a_row
 from robfit.design.table import Table, is_frame, one_a_row, require_aligned
 from robfit.errors import InputError, one_of, require
+from robfit.estimate.record import Model
+from robfit.inference.covariance import Wald
+from robfit.inference.terms import term_errors, term_parts
 from robfit.matrix.solution import Solution
 from robfit.objective.families import Family, Response
 from robfit.objective.glm import Binomial
@@ -88,8 +91,8 @@ def linear_predictor(coef: Solution, rows: NewRows, columns: Ints) -> Floats:
     return x @ coef.at(columns[used] + 1) + coef.values[coef.columns == 0].sum() + rows.offset
 
 
-def checked_type(given: Any, family: Family) -> str:
-    kind = one_of("type", given, ("response", "link", "class"))
+def checked_type(given: Any, family: Family, *others: str) -> str:
+    kind = one_of("type", given, ("response", "link", "class", *others))
     wanted = f'"response" or "link"; the {family.label} family has no classes'
     require(kind != "class" or isinstance(family, Binomial), "type", given, wanted)
     return kind
@@ -113,3 +116,40 @@ def checked_sample(design: Design, family: Family, rows: NewRows, weights: Float
     values, both = np.concatenate([rows.y, design.y]), np.append(weights, design.weights)
     y, both = family.checked(Response(values, both, design.response, design.y_levels, labels))
     return Sample.plain(y[: len(weights)], both[: len(weights)], rows.offset)
+
+
+def checked_interval(interval: Any, kind: str, family: Family, se: Any, weights: Any) -> str | None:
+    """The `interval` of a prediction, if it suits the other arguments."""
+    require(isinstance(se, bool | np.bool_), "se", se, "True or False")
+    require(not (se and kind == "class"), "type", kind, '"response" or "link" for se=True')
+    if interval is not None:
+        interval = one_of("interval", interval, ("confidence", "prediction"))
+        suits = kind == "response" or (
+            kind == "link" and (interval == "confidence" or family.linear)
+        )
+        require(suits, "type", kind, f'"response" for a {interval} interval')
+    if weights is not None and interval != "prediction":
+        raise InputError('weights matter only to interval="prediction": add it, or drop them.')
+    return interval
+
+
+def errors_on_scale(kind: str, family: Family, wald: Wald, rows: NewRows, columns: Ints) -> Floats:
+    """The standard errors of the refit's predictions; of its means, by the delta method."""
+    errors = np.sqrt(wald.variances(wald.basis.rows(rows.x, columns)))
+    eta = rows.x @ wald.coef[wald.numbers > 0] + wald.coef[wald.numbers == 0].sum() + rows.offset
+    slope = 1 if kind == "link" else np.abs(family.mean_slope(np.nan_to_num(eta)))
+    return np.where(np.isnan(eta), np.nan, errors * slope)
+
+
+def term_frame(
+    design: Design, model: Model, rows: NewRows, means: Floats, wald: Wald | None
+) -> pd.DataFrame:
+    """Each selected term's part of the linear predictor, with its standard error if `wald` is given."""
+    x, names = rows.x - means, design.term_names[np.unique(design.term_of[model.slopes])]
+    frame = pd.DataFrame(term_parts(model, design.term_of, x), rows.index, names)
+    if wald is not None:
+        errors = pd.DataFrame(term_errors(wald, design.term_of, x), rows.index, names)
+        frame = pd.concat({"fit": frame, "se": errors}, axis=1)
+    centre = NewRows(means[None], np.zeros(1), rows.index[:1])
+    frame.attrs["constant"] = float(linear_predictor(model.coef, centre, model.slopes)[0])
+    return frame

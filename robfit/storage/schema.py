@@ -19,6 +19,7 @@ from robfit.design.values import Factor, Matrix
 from robfit.estimate.record import Estimate, Model
 from robfit.inference.basis import Basis
 from robfit.inference.covariance import Wald
+from robfit.inference.goodness import Goodness
 from robfit.inference.prediction import Forecast
 from robfit.inference.satterthwaite import Law
 from robfit.matrix.columns import Standardization
@@ -72,6 +73,7 @@ KINDS: dict[str, Any] = {
     "basis": Basis,
     "covariance": Wald,
     "t references": Law,
+    "fit statistics": Goodness,
     "prediction errors": Forecast,
     "summary text": Description,
 } | {f"{option}={name}": kind for option, table in _OPTIONS.items() for name, kind in table.items()}

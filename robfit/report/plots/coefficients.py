@@ -38,9 +38,11 @@ class Intervals:
     standardized: bool
 
     @classmethod
-    def of(cls, names: pd.Index, estimate: Estimate, standardize: bool, most: int) -> Self:
+    def of(
+        cls, names: pd.Index, estimate: Estimate, standardize: bool, most: int, wald: Wald
+    ) -> Self:
         """`names` are by column of a Solution."""
-        ranked, wald = strongest_columns(estimate), Wald.of(estimate)
+        ranked = strongest_columns(estimate)
         numbers, tests = ranked[:most], coefficient_tests(wald, _LEVEL)
         places = np.searchsorted(wald.numbers, numbers)
         standardize = standardize and bool(numbers.any())

@@ -1,5 +1,6 @@
 """From a result and a kind of plot to a record, and from the record to the axes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,9 +12,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-from robfit.errors import InputError, one_of, require, require_number
+from robfit.design import Design
+from robfit.design.source import Source
+from robfit.errors import InputError, one_of, require, require_number, suggestion
 from robfit.estimate.record import Estimate
-from robfit.report.plots import canvas, coefficients, rows
+from robfit.inference.covariance import Wald
+from robfit.inference.outliers import Outliers
+from robfit.inference.predictors import Predictors
+from robfit.report.plots import canvas, coefficients, effects, rows
 from robfit.report.plots.influence import InfluenceCurves, draw_influence
 from robfit.report.plots.path import Curves, draw_criterion, draw_path
 from robfit.resampling.stability import Frequencies
@@ -21,8 +27,8 @@ from robfit.tuning.rules import Trace
 
 _PATH_KINDS = ("path", "criterion")
 _ROW_PLOTS = {"outliers": rows.draw_outliers, "residuals": rows.draw_residuals, "qq": rows.draw_qq}
-_KINDS = ("overview", *_PATH_KINDS, *_ROW_PLOTS, "coef", "influence")
-_LINES, _ROWS, _TERMS, _CURVES = 8, 10, 20, 4  # how many are named by default
+_KINDS = ("overview", *_PATH_KINDS, *_ROW_PLOTS, "coef", "influence", "effects")
+_LINES, _ROWS, _TERMS, _CURVES, _EFFECTS = 8, 10, 20, 4, 9  # how many are named by default
 
 
 @dataclass(frozen=True)
@@ -74,12 +80,17 @@ def plot_stability(found: Frequencies, ax: Any, style: Style) -> Axes:
 @dataclass(frozen=True)
 class FitPlots:
     names: pd.Index  # by column of a Solution
-    index: pd.Index  # by row
+    design: Design
+    source: Source | None
     estimate: Estimate
+    wald: Callable[[], Wald]
     style: Style
 
-    def plot(self, kind: Any, ax: Any) -> Axes | Figure:
+    def plot(self, kind: Any, ax: Any, variables: Any = None) -> Axes | Figure:
         kind = one_of("kind", "overview" if kind is None else kind, _KINDS)
+        if kind == "effects":
+            return self._effects(ax, variables)
+        require(variables is None, "variables", variables, 'it only with kind="effects"')
         if kind == "overview":
             return self._overview(ax)
         ax = self._panel(kind, ax)
@@ -93,7 +104,7 @@ class FitPlots:
 
     @cached_property
     def _rows(self) -> rows.Rows:
-        return rows.Rows.of(self.index, self.estimate)
+        return rows.Rows.of(self.design.index, self.estimate)
 
     def _panel(self, kind: str, ax: Any) -> Axes:
         """Each record is made before its axes, so that an error leaves no empty figure behind."""
@@ -104,15 +115,58 @@ class FitPlots:
             return plot_path(self.names, self.estimate.path, kind, ax, style)
         if kind in _ROW_PLOTS:
             points, ax = self._rows, canvas.axes(ax)
-            _ROW_PLOTS[kind](ax, points, style.named(_ROWS if len(self.index) <= rows.MANY else 3))
+            _ROW_PLOTS[kind](
+                ax, points, style.named(_ROWS if self.estimate.nobs <= rows.MANY else 3)
+            )
         elif kind == "coef":
-            intervals = coefficients.Intervals.of(*fit, style.shown(_TERMS))
+            intervals = coefficients.Intervals.of(*fit, style.shown(_TERMS), self.wald())
             ax = canvas.axes(ax, coefficients.height_for(len(intervals.names) + intervals.shrunk))
             coefficients.draw_intervals(ax, intervals)
         else:
             curves, ax = InfluenceCurves.of(*fit, style.shown(_CURVES)), canvas.axes(ax)
             draw_influence(ax, curves)
         return ax
+
+    def _effects(self, ax: Any, variables: Any) -> Axes | Figure:
+        estimate = self.estimate
+        assert self.source is not None
+        predictors = Predictors.of(self.design, self.source, estimate.slopes)
+        if variables is None:
+            names = effects.strongest_variables(predictors, estimate, self.style.shown(_EFFECTS))
+        else:
+            names = list(variables) if isinstance(variables, list | tuple) else [variables]
+        for name in (name for name in names if name not in predictors.names):
+            hint = suggestion(name, predictors.names)
+            raise InputError(f"variables names {name!r}, which is in no selected term.{hint}")
+        if ax is not None and len(names) > 1:
+            raise InputError("One Axes holds one effect: drop ax, or name one in variables=.")
+        fit = predictors, estimate, self.wald(), Outliers(estimate).flagged
+        found = [effects.Effect.of(name, *fit) for name in names]
+        quantity = canvas.name(self.design.response) + " (link scale)" * (
+            not estimate.family.linear
+        )
+        across = max(1, len(found)) if len(found) < 4 else 2 if len(found) == 4 else 3
+        down = max(1, -(-len(found) // across))
+        if ax is None:
+            size = (max(4.2 * across, 6), 3.4 * down + 0.4)
+            figure = pyplot.figure(figsize=size, layout="constrained")
+            panels = [figure.add_subplot(down, across, i + 1) for i in range(max(1, len(found)))]
+            total = len(predictors.names)
+            some = f": {len(found)} of {total:,} variables" * (len(found) < total)
+            figure.suptitle(
+                f"Effects with 95% bands and partial residuals{some}",
+                x=0.01,
+                ha="left",
+                fontsize="medium",
+                fontweight="bold",
+            )
+        else:
+            panels = [canvas.axes(ax)]
+        if not found:
+            canvas.say(panels[0], "No term is selected")
+        for panel, effect in zip(panels, found, strict=False):
+            effects.draw_effect(panel, effect, quantity)
+        return figure if ax is None else ax
 
     def _overview(self, ax: Any) -> Figure:
         if ax is not None:

@@ -1,0 +1,106 @@
+"""How well a model fits: R's statistics under the classical loss, and their robust counterparts.
+
+Under a robust loss each row's deviance is capped at that of a row on the outlier cutoff. So two
+models are compared on the same rows, and an outlier costs both of them the same.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from robfit.arrays import Bools, Floats
+from robfit.estimate.record import Estimate
+from robfit.inference.influence import Expansion
+from robfit.inference.outliers import Outliers, r_squared
+from robfit.matrix.solution import Solution
+from robfit.model.refit import Refitter
+from robfit.objective.datafits import datafit_for
+from robfit.objective.glm import GLMFamily
+from robfit.objective.glm.counts import CountFamily
+from robfit.objective.losses import Classical
+from robfit.objective.scales import OUTLIER_CUTOFF
+
+
+@dataclass(frozen=True)
+class Goodness:
+    deviance: float
+    loglik: float
+    parameters: float  # the effective number, with the dispersion
+    r_squared: float
+    nobs: int
+    outliers: int
+
+    @classmethod
+    def of(cls, estimate: Estimate) -> Self:
+        family, sample, robust = (
+            estimate.family,
+            estimate.data.sample,
+            estimate.settings.loss.robust,
+        )
+        flagged = Outliers(estimate).flagged
+        copies = family.split(sample.weights)[1] if isinstance(family, GLMFamily) else 1
+        cap = copies * (OUTLIER_CUTOFF * family.scale) ** 2 if robust else np.inf
+        deviance = float(np.fmin(family.deviance_residuals(sample, estimate.eta) ** 2, cap).sum())
+        kept = ~(flagged & robust)
+        share = r_squared(estimate, kept) if family.linear else _explained(estimate, kept)
+        parameters = _coefficients(estimate) + _dispersions(estimate)
+        loglik = _loglik(estimate, deviance)
+        return cls(deviance, loglik, parameters, share, estimate.nobs, int(flagged.sum()))
+
+    @property
+    def aic(self) -> float:
+        return 2 * (self.parameters - self.loglik)
+
+    @property
+    def bic(self) -> float:
+        return float(np.log(self.nobs) * self.parameters - 2 * self.loglik)
+
+
+def _coefficients(estimate: Estimate) -> float:
+    """Their number; for a shrunk fit the trace of its hat matrix, which for the lasso is that too."""
+    if not estimate.shrunk:
+        return len(estimate.selected)
+    expansion = Expansion.of(estimate)
+    reach = np.einsum("ij,ij->i", expansion.moves(expansion.z), expansion.z)
+    return float(expansion.curvature @ reach / estimate.datafit.total)
+
+
+def _dispersions(estimate: Estimate) -> int:
+    """1 if the family has a scale, or the fit has estimated a parameter of it."""
+    family = estimate.family
+    return int(family.has_scale or family != estimate.settings.family)
+
+
+def _loglik(estimate: Estimate, deviance: float) -> float:
+    """That of the saturated model less half the scaled deviance. The dispersion is R's."""
+    family, y, weights = estimate.family, estimate.data.sample.y, estimate.data.sample.weights
+    if not isinstance(family, GLMFamily):
+        n = len(y)
+        return float(np.log(weights).sum() - n * (np.log(2 * np.pi * deviance / n) + 1)) / 2
+    size: Floats
+    if family.has_scale:
+        family = replace(family, scale=float(np.sqrt(deviance / weights.sum())))
+        size, copies = family.split(np.ones(len(y)))[0], weights
+    else:
+        size, copies = family.split(weights)
+    outcome = np.rint(y / family.per_count(size)) if isinstance(family, CountFamily) else y
+    return float(copies @ family.log_peak(outcome, size) - deviance / family.scale**2 / 2)
+
+
+def _explained(estimate: Estimate, rows: Bools) -> float:
+    """The share of these rows' null deviance. The null model has the intercept and the offset."""
+    if not rows.any():
+        return np.nan
+    family, data = estimate.family, replace(estimate.data, x=estimate.data.x[:, :0]).take(rows)
+    sample, null = data.sample, data.sample.offset
+    if data.intercept:
+        level = np.average(estimate.eta[rows] - null, weights=sample.weights)
+        start = Solution(np.zeros(1, dtype=int), np.array([level]))
+        refitter = Refitter(data, np.zeros(0, dtype=int), sample.weights)
+        null = refitter.fit(datafit_for(family, Classical(), sample), start).eta
+    left, total = (
+        np.square(family.deviance_residuals(sample, eta)).sum()
+        for eta in (estimate.eta[rows], null)
+    )
+    return float(1 - left / total)

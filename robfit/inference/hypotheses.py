@@ -1,0 +1,116 @@
+"""Linear hypotheses on the coefficients: those that the user writes, and a smaller model."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic.errors import FormulaicError
+from formulaic.utils.constraints import LinearConstraints
+
+from robfit.arrays import Floats
+from robfit.errors import InputError, require, suggestion
+from robfit.estimate.record import Estimate
+from robfit.inference.basis import Basis
+from robfit.inference.covariance import Wald
+from robfit.inference.significance import JointTests, f_test
+
+_SPANNED = 1e-7  # the share of a column that rounding leaves
+_NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_EXAMPLE = 'text such as "a = b, c = 0"'
+
+
+def linear_test(wald: Wald, names: pd.Index, hypothesis: Any) -> dict[str, float]:
+    """`names` are by column of a Solution."""
+    contrasts, values = _parsed(hypothesis, names[wald.numbers].tolist(), names)
+    if np.linalg.matrix_rank(contrasts) < len(contrasts):
+        raise InputError(
+            f"In {hypothesis!r} a constraint is empty, or follows from or contradicts the others: drop it."
+        )
+    return JointTests(wald).test(contrasts, values)
+
+
+def _parsed(hypothesis: Any, selected: list[str], names: pd.Index) -> tuple[Floats, Floats]:
+    """R's names, such as log(x):groupb, are no names to formulaic: each gets a stand-in."""
+    parts = hypothesis if isinstance(hypothesis, list | tuple) else [hypothesis]
+    require(
+        parts and all(isinstance(p, str) and p.strip() for p in parts),
+        "hypothesis",
+        hypothesis,
+        _EXAMPLE,
+    )
+    stand_ins: Mapping[str, str] = {name: f"b{place}" for place, name in enumerate(selected)}
+    known = "|".join(map(re.escape, sorted(selected, key=len, reverse=True))) or "(?!)"
+    ends = r"(?=\s*(?:[-+*/=,)]|$))"
+    token = rf"`([^`]*)`|(?={_NUMBER}{ends})({_NUMBER})|({known}){ends}|([^-+*/=,()\s][^-+*/=,]*)"
+
+    def replaced(match: re.Match[str]) -> str:
+        if match[2]:
+            return np.format_float_positional(float(match[2]), trim="-")
+        name = (match[1] or match[3] or match[4] or "").strip()
+        if name in stand_ins:
+            return stand_ins[name]
+        if name in names[1:]:
+            raise InputError(
+                f"{name!r} is not selected, so it has no Wald test. Fit it as unpenalized."
+            )
+        raise InputError(
+            f"The hypothesis names {name!r}, which is no selected coefficient.{suggestion(name, selected)}"
+        )
+
+    text = re.sub(token, replaced, ", ".join(parts).replace("==", "="))
+    try:
+        found = LinearConstraints.from_spec(text, list(stand_ins.values()))
+    except (FormulaicError, RuntimeError, ZeroDivisionError):
+        raise InputError(f"{hypothesis!r} is no linear hypothesis: give {_EXAMPLE}.") from None
+    return found.constraint_matrix.astype(float), found.constraint_values.astype(float)
+
+
+def nested_test(wald: Wald, larger: Estimate, smaller: Estimate) -> dict[str, float]:
+    """That the larger fit's linear predictor lies in the span of the smaller one's columns."""
+    contrasts, values = _restrictions(wald, larger, smaller)
+    test = JointTests(wald).test(contrasts, values)
+    if wald.kind != "model" or larger.settings.loss.robust or smaller.settings.loss.robust:
+        return test
+    family, refits = larger.family, (smaller.refit(), larger.refit())
+    assert refits[0] is not None and refits[1] is not None
+    before, after = (
+        np.square(family.deviance_residuals(larger.data.sample, r.eta)).sum() for r in refits if r
+    )
+    drop = max(before - after, 0) / family.scale**2  # the likelihood ratio, as in R's anova
+    return f_test(len(contrasts), drop, drop / len(contrasts), wald.freedom)
+
+
+def _restrictions(wald: Wald, larger: Estimate, smaller: Estimate) -> tuple[Floats, Floats]:
+    ours, theirs = larger.data.sample, smaller.data.sample
+    if not (np.array_equal(ours.y, theirs.y) and np.array_equal(ours.weights, theirs.weights)):
+        raise InputError(
+            f"The fits differ in their rows ({len(ours):,} and {len(theirs):,}), response or "
+            "weights. Fit both to the same complete rows."
+        )
+    if larger.settings.family != smaller.settings.family:
+        raise InputError("The fits differ in their family: give both the same.")
+    basis = wald.basis
+    z = basis.rows(larger.data.x)
+    inside = np.column_stack(
+        [Basis.of(smaller, smaller.selected).rows(smaller.data.x), theirs.offset - ours.offset]
+    )
+    sizes = np.abs(z).max(axis=1, initial=1)[:, None]  # so that no far row hides the others
+    z, inside = z / sizes, inside / sizes
+    spans = np.linalg.lstsq(z, inside)[0]
+    if np.any(
+        np.linalg.norm(inside - z @ spans, axis=0) > _SPANNED * np.linalg.norm(inside, axis=0)
+    ):
+        raise InputError(
+            "The other fit's selected terms are not within this one's. Call larger.anova(smaller); "
+            'if a penalty has dropped terms, refit with penalty="none", or compare by aic.'
+        )
+    free = np.linalg.svd(spans[:, :-1])[0][:, np.linalg.matrix_rank(spans[:, :-1]) :].T
+    if not len(free):
+        raise InputError("The two fits span the same columns, so there is nothing to test.")
+    free[np.abs(free) < 1e-12] = 0
+    contrasts = np.zeros((len(free), len(wald.numbers)))
+    to_basis = np.array([basis.from_data(unit) for unit in np.eye(len(basis.numbers))])
+    contrasts[:, np.searchsorted(wald.numbers, basis.numbers)] = free @ to_basis.T
+    return contrasts, free @ spans[:, -1]
