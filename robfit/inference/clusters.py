@@ -12,7 +12,9 @@ def ways(clusters: Ints | None) -> list[Ints]:
     """Each way's codes as 0, 1, ..., the way with the fewest clusters first."""
     if clusters is None:
         return []
-    found = sorted((np.unique_inverse(codes).inverse_indices for codes in clusters.T), key=np.max)
+    found: list[Ints] = sorted(
+        (np.unique_inverse(codes).inverse_indices for codes in clusters.T), key=np.max
+    )
     if not found[0].any():
         raise InputError("cluster has one value only: give two or more clusters.")
     return found

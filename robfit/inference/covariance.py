@@ -1,7 +1,7 @@
 """The variance of the unpenalized refit on the selected columns: M^-1 Q M^-1."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -64,14 +64,17 @@ class Wald:
             )
             return cls(*known, *sandwich.model(), freedom=freedom)
 
-        def wald(inner: Floats, units: Units | None = None) -> Self:
+        def wald(inner: Floats, units: Units | None = None) -> Any:
             freedom = count - 1 if count and not asymptotic else np.inf
             law = Law.of(units, sandwich.root, inner, basis.contrasts) if small and units else None
             return cls(*known, inner, sandwich.bread[1], freedom=freedom, law=law)
 
         if not codes:
             return wald(*sandwich.hc3()) if kind == "sandwich" else wald(sandwich.hc0())
-        first, *second = (wald(*sandwich.clustered(way, kind == "sandwich")) for way in codes)
+        first, *second = (
+            replace(wald(*sandwich.clustered(way, kind == "sandwich")), clusters=int(way.max()) + 1)
+            for way in codes
+        )
         if not second:
             return first
         cells = sandwich.clustered(crossed(*codes), kind == "sandwich")[0]

@@ -58,7 +58,7 @@ class Goodness:
 
 
 def _coefficients(estimate: Estimate) -> float:
-    """Their number; for a shrunk fit the trace of its hat matrix, which for the lasso is that too."""
+    """Their number, or for a shrunk fit the trace of its hat matrix."""
     if not estimate.shrunk:
         return len(estimate.selected)
     expansion = Expansion.of(estimate)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,8 @@ def linear_test(wald: Wald, names: pd.Index, hypothesis: Any) -> dict[str, float
     contrasts, values = _parsed(hypothesis, names[wald.numbers].tolist(), names)
     if np.linalg.matrix_rank(contrasts) < len(contrasts):
         raise InputError(
-            f"In {hypothesis!r} a constraint is empty, or follows from or contradicts the others: drop it."
+            f"In {hypothesis!r} a constraint is empty, or follows from or contradicts the "
+            "others: drop it."
         )
     return JointTests(wald).test(contrasts, values)
 
@@ -56,13 +58,18 @@ def _parsed(hypothesis: Any, selected: list[str], names: pd.Index) -> tuple[Floa
                 f"{name!r} is not selected, so it has no Wald test. Fit it as unpenalized."
             )
         raise InputError(
-            f"The hypothesis names {name!r}, which is no selected coefficient.{suggestion(name, selected)}"
+            f"The hypothesis names {name!r}, which is no selected coefficient."
+            + suggestion(name, selected)
         )
 
     text = re.sub(token, replaced, ", ".join(parts).replace("==", "="))
+    # formulaic reads "= -" as one operator, and "a = b = c" as a difference of all three.
+    sides = [re.sub(r"([*/])\s*-", r"* (-1) \1", each).split("=") for each in text.split(",")]
+    pairs = (pair for each in sides for pair in pairwise(each if len(each) > 1 else [*each, "0"]))
+    text = ", ".join(f"({left}) = ({right})" for left, right in pairs)
     try:
         found = LinearConstraints.from_spec(text, list(stand_ins.values()))
-    except (FormulaicError, RuntimeError, ZeroDivisionError):
+    except (FormulaicError, RuntimeError, KeyError, ZeroDivisionError):
         raise InputError(f"{hypothesis!r} is no linear hypothesis: give {_EXAMPLE}.") from None
     return found.constraint_matrix.astype(float), found.constraint_values.astype(float)
 

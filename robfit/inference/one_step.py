@@ -106,7 +106,7 @@ class OneStep:
         z = self.basis.T * root[:, None]
         u, variances, freedoms = z @ root_of_inverse(z.T @ z), [], []
         for codes in [*ways, *([crossed(*ways)] if len(ways) > 1 else [])]:
-            units = Clusters(u, codes, 1.0)
+            units = Clusters.of(u, codes, 1.0, self.score, self.weights)
             bias, freedom = np.transpose([units.along(each * root) for each in instruments])
             variances.append(np.square(cluster_sums(codes, parts)).sum(axis=0) / bias)
             freedoms.append(freedom)

@@ -31,7 +31,8 @@ class Predictors:
     @classmethod
     def of(cls, design: Design, source: Source, columns: Ints) -> Self:
         encoder = design.encoder if isinstance(design.encoder, FormulaEncoder) else None
-        values, terms, coded, factors = dict[str, Any](), [], [], set()
+        values, coded, factors = dict[str, Any](), [], set()
+        terms: list[tuple[list[str], Ints]] = []
         for term in np.unique(design.term_of[columns]):
             places = np.flatnonzero(design.term_of[columns] == term)
             numbers = [each.variable for each in encoder.codings.get(term, ())] if encoder else []
@@ -61,7 +62,8 @@ class Predictors:
 
     def encode(self, frame: pd.DataFrame) -> tuple[Floats, Floats]:
         """The selected columns and the offset at these values of the variables."""
-        x, offset = np.empty((len(frame), len(self.columns))), np.zeros(len(frame))
+        x = np.empty((len(frame), len(self.columns)))
+        offset: Floats = np.zeros(len(frame))
         plain = np.delete(np.arange(len(self.columns)), self.coded)
         x[:, plain] = frame[self.design.names[self.columns[plain]]]
         if self.design.formula is not None:

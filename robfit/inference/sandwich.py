@@ -32,10 +32,11 @@ class Sandwich:
     eta: Floats
     z: Floats
     added: Floats  # a variance that the scores cannot show
+    corrected: bool = False  # for small samples
 
     @classmethod
-    def of(cls, estimate: Estimate, refit: Refit, basis: Basis, widen: bool) -> Self:
-        """With `widen`, allow for a robust fit that has k of n degrees of freedom to spend.
+    def of(cls, estimate: Estimate, refit: Refit, basis: Basis, corrected: bool) -> Self:
+        """If `corrected`, allow for a robust fit that has k of n degrees of freedom to spend.
 
         Such a fit can follow some rows closely and reject good ones, and its own scores then look
         small. So the scores are those of a second fit, at the scale over 1 - k / n, which takes
@@ -45,7 +46,7 @@ class Sandwich:
         family, (n, k), added = datafit.family, z.shape, np.zeros((z.shape[1],) * 2)
         if fits_exactly(family, datafit.sample):  # the scores may all be 0
             return cls(datafit, eta, z, family.scale**2 * inverted(gram(z, estimate.weights))[0])
-        loss = _second_loss(estimate, k / n) if widen else None
+        loss = _second_loss(estimate, k / n) if corrected else None
         if loss is not None:
             family = replace(family, scale=family.scale / (1 - k / n))
             datafit = datafit_for(family, loss, datafit.sample)
@@ -54,7 +55,7 @@ class Sandwich:
             )
             way = basis.from_data(second.coef.at(basis.numbers) - refit.coef.at(basis.numbers))
             eta, added = second.eta, np.outer(way, way)
-        return cls(datafit, eta, z, added)
+        return cls(datafit, eta, z, added, corrected)
 
     @cached_property
     def _derivatives(self) -> tuple[Floats, Floats]:
@@ -67,7 +68,13 @@ class Sandwich:
     @cached_property
     def bread(self) -> tuple[Floats, Floats]:
         """M^-1, and as rows the directions in which M is singular."""
-        return inverted(gram(self.z, self._derivatives[1]))
+        curvature = self._derivatives[1]
+        inverse, singular = inverted(gram(self.z, curvature))
+        if not (self.corrected and len(singular)):
+            return inverse, singular
+        # Rows that all lie where psi is flat still pull, and still hold their coefficient.
+        flat = np.abs(self.z @ singular.T).max(axis=1) > 1e-6 * np.abs(self.z).max(axis=1)
+        return inverted(gram(self.z, np.where(flat, self._weights, curvature)))
 
     @cached_property
     def _weights(self) -> Floats:
@@ -108,7 +115,9 @@ class Sandwich:
         """The scores are summed in each cluster. The correction is that of vcovCL's HC1."""
         sums, (n, k) = cluster_sums(codes, self.z * self._derivatives[0][:, None]), self.z.shape
         factor = len(sums) / (len(sums) - 1) * (n - 1) / (n - k) if corrected else 1.0
-        return self._around(factor * sums.T @ sums), Clusters(self._u, codes, factor)
+        return self._around(factor * sums.T @ sums), Clusters.of(
+            self._u, codes, factor, self._derivatives[0], self._weights
+        )
 
 
 def _second_loss(estimate: Estimate, share: float) -> Loss | None:

@@ -17,6 +17,7 @@ from robfit.arrays import Floats, Ints
 SELF_FITTED = 1 - 1e-8  # a row with more leverage than this has no residual but rounding error
 _HEAVIEST = 100  # of so many rows or clusters, the residuals' correlations are counted
 _MOST_CELLS = 1500  # clusters times contrasts
+_LEAST_OWN = 0.02  # of a row's variance, so much at least is not its cluster's
 _AMPLE = 300  # degrees of freedom beyond which those correlations change no interval
 
 
@@ -47,8 +48,13 @@ class Rows:
         return np.where(leverage < SELF_FITTED, 1 - leverage, np.inf)
 
     @cached_property
+    def true(self) -> Floats:
+        """The covariance of the directions."""
+        return np.eye(self.u.shape[1])
+
+    @cached_property
     def expected(self) -> Floats:
-        """The mean of the estimated covariance of the directions, whose true one is I."""
+        """The mean of its estimate."""
         return (self.u.T / np.minimum(self._left, 1)) @ self.u
 
     def freedom(self, directions: Floats) -> float:
@@ -65,42 +71,76 @@ class Rows:
 
 @dataclass(frozen=True)
 class Clusters:
-    """`factor` times the sum of the squares of the clusters' scores."""
+    """`factor` times the sum of the squares of the clusters' scores.
+
+    As Imbens and Kolesar propose, a row's error is its own, of variance 1, plus `shared` times
+    that of its cluster. With v = u'shared in a cluster, and S the sum of v v', an estimate a'errors
+    has there the parts m = a'shared and t = u'a. The scores of two clusters have the covariance
+    [g = h] (a'a + m m) - t_g' (I - S) t_h - m_g v_g't_h - t_g'v_h m_h.
+    """
 
     u: Floats
     codes: Ints  # 0, 1, ...
     factor: float
+    shared: Floats
+
+    @classmethod
+    def of(cls, u: Floats, codes: Ints, factor: float, score: Floats, weights: Floats) -> Self:
+        """The clusters' variance is estimated from the products of scores within them."""
+        sums = cluster_sums(codes, np.column_stack([score, score**2, weights, weights**2]))
+        total, squares, mass, masses = sums[sums[:, 2] > 0].T
+        between = max(
+            np.nan_to_num(
+                np.sum((total**2 - squares) / mass) / np.sum(mass - masses / mass), posinf=0
+            ),
+            0,
+        )
+        within = (
+            max(squares.sum() - between * masses.sum(), _LEAST_OWN * squares.sum()) / mass.sum()
+        )
+        return cls(u, codes, factor, np.sqrt(weights * np.nan_to_num(between / within)))
+
+    @cached_property
+    def _v(self) -> Floats:
+        return cluster_sums(self.codes, self.u * self.shared[:, None])
+
+    @cached_property
+    def true(self) -> Floats:
+        return np.eye(self.u.shape[1]) + self._v.T @ self._v
+
+    @cached_property
+    def _kept(self) -> Floats:
+        """I - S."""
+        return 2 * np.eye(len(self.true)) - self.true
 
     @cached_property
     def expected(self) -> Floats:
-        """The factor times the sum of H - H^2, with H = u'u in a cluster."""
         sizes, order = np.bincount(self.codes), np.argsort(self.codes, kind="stable")
-        firsts, k = np.cumsum(sizes) - sizes, self.u.shape[1]
-        total = np.eye(k)
-        for size in np.unique(sizes):
+        firsts, total = np.cumsum(sizes) - sizes, self.true.copy()
+        for size in np.unique(sizes):  # clusters of one size are stacked
             u = self.u[order[firsts[sizes == size, None] + np.arange(size)]]
-            fitted = (u @ u.mT) @ u if size < k else u @ (u.mT @ u)
-            total -= np.tensordot(u, fitted, ((0, 1), (0, 1)))
+            v, kept = self._v[sizes == size], u @ self._kept
+            fitted = (kept @ u.mT) @ u if size < u.shape[2] else kept @ (u.mT @ u)
+            cross = v.T @ (u.mT @ (u @ v[..., None]))[..., 0]
+            total -= np.tensordot(u, fitted, ((0, 1), (0, 1))) + cross + cross.T
         return self.factor * total
 
     def freedom(self, directions: Floats) -> float:
-        a, q = self.u @ directions * np.sqrt(self.factor), directions.shape[1]
-        shares = np.bincount(self.codes, np.einsum("ij,ij->i", a, a))
+        directions, q = directions * np.sqrt(self.factor), directions.shape[1]
+        a, m = self.u @ directions, self._v @ directions
+        shares = np.square(m).sum(axis=1) + np.bincount(self.codes, np.einsum("ij,ij->i", a, a))
         if shares @ shares * _AMPLE < q:
             return q * (q + 1) / 2 / (shares @ shares)
         heavy = _largest(shares, max(1, min(_HEAVIEST, _MOST_CELLS // q)))
-        place = np.full(len(shares), len(heavy))
-        place[heavy] = np.arange(len(heavy))
-        place = place[self.codes]
-        # With t = u'a in a cluster, two clusters' scores have the covariance [g = h] a'a - t_g't_h.
         t, own = (
-            np.stack(
-                [cluster_sums(place, values * column[:, None])[: len(heavy)] for column in a.T], 1
-            )
+            np.stack([cluster_sums(self.codes, values * each[:, None])[heavy] for each in a.T], 1)
             for values in (self.u, a)
         )
-        pairs = -np.tensordot(t, t, (2, 2)).transpose(0, 2, 1, 3)
-        pairs[np.diag_indices(len(heavy))] += own
+        m = m[heavy, :, None]
+        half = t @ self._kept / 2 + m * self._v[heavy, None]
+        pairs = -np.tensordot(half, t, (2, 2)).transpose(0, 2, 1, 3)
+        pairs = pairs + pairs.transpose(1, 0, 3, 2)
+        pairs[np.diag_indices(len(heavy))] += own + m * m.mT
         exact = (
             np.einsum("ghst,ghts->", pairs, pairs) + np.square(np.einsum("ghss->gh", pairs)).sum()
         )
@@ -114,11 +154,13 @@ class Clusters:
         a = np.nan_to_num(a / np.linalg.norm(a))
         new = a - self.u @ (a @ self.u)
         size = np.linalg.norm(new)
-        u = np.column_stack([self.u, new / size]) if size > 1e-6 else self.u
-        bias = self.factor * (1 - np.square(cluster_sums(self.codes, u * a[:, None])).sum())
-        if not (a.any() and bias > 1 - SELF_FITTED):
+        wider = replace(self, u=np.column_stack([self.u, new / size])) if size > 1e-6 else self
+        direction, t = a @ wider.u, cluster_sums(self.codes, wider.u * a[:, None])
+        m, true = wider._v @ direction, direction @ wider.true @ direction
+        mean = self.factor * (true - np.sum((t @ wider._kept + 2 * m[:, None] * wider._v) * t))
+        if not mean > (1 - SELF_FITTED) * true:
             return np.nan, np.nan
-        return bias, replace(self, u=u).freedom((a @ u)[:, None] / np.sqrt(bias))
+        return mean / true, wider.freedom(direction[:, None] / np.sqrt(mean))
 
 
 Units = Rows | Clusters
@@ -139,7 +181,7 @@ def _joint(units: Units, directions: Floats) -> tuple[Floats, float]:
     """
     sizes = np.abs(directions).max(axis=1, initial=1e-300)
     directions = directions / sizes[:, None]
-    white = root_of_inverse(directions @ directions.T)
+    white = root_of_inverse(directions @ units.true @ directions.T)
     axes = directions.T @ white
     biases, vectors = np.linalg.eigh(axes.T @ units.expected @ axes)
     if len(biases) < len(directions) or not biases.min() > 1 - SELF_FITTED:
@@ -166,7 +208,7 @@ class Law:
     """
 
     root: Floats  # turns contrasts into directions
-    axes: Floats
+    axes: Floats  # turns directions into uncorrelated parts of variance 1
     biases: Floats  # along the axes
     freedoms: Floats
     coefficients: tuple[Floats, Floats]
@@ -175,13 +217,16 @@ class Law:
     @classmethod
     def of(cls, units: Units, root: Floats, covariance: Floats, coefficients: Floats) -> Self:
         """The estimated `covariance` only settles ties between axes."""
-        back = np.linalg.pinv(root)
+        white = root_of_inverse(units.true)
+        back = np.linalg.pinv(root @ white)
         observed = np.nan_to_num(back @ covariance @ back.T)
         nudge = 1e-6 * observed / np.abs(observed).max(initial=1e-300)
-        axes = np.linalg.eigh(units.expected + nudge)[1]
+        axes = white @ np.linalg.eigh(white.T @ units.expected @ white + nudge)[1]
         biases = np.einsum("ij,ij->j", axes, units.expected @ axes).clip(0)
         freedoms = np.nan_to_num(_singly(units, axes.T)[1], nan=1)
-        return cls(root, axes, biases, freedoms, _singly(units, coefficients @ root), units)
+        return cls(
+            root, units.true @ axes, biases, freedoms, _singly(units, coefficients @ root), units
+        )
 
     def at(self, z: Floats) -> tuple[Floats, Floats]:
         parts = z @ (self.root @ self.axes)

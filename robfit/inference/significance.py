@@ -66,7 +66,7 @@ class JointTests:
             unbias, wishart = wald.joint_reference(contrasts)
             freedom = np.maximum(wishart - count + 1, 1)
             both = own, scaled @ covariance[np.ix_(used, used)] @ scaled.T
-            square = np.fmin(*(_quadratic(gap, unbias @ each @ unbias.T) for each in both))
+            square = np.fmin.reduce([_quadratic(gap, unbias @ each @ unbias.T) for each in both])
             f = square / count * (1 if wishart == np.inf else freedom / wishart)
             tests.append(f_test(count, chi_square, f, freedom))
         return tests[int(np.argmax([test["p_value"] for test in tests]))]

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from robfit.arrays import Floats, Ints
 from robfit.design import Design
@@ -111,9 +112,9 @@ def _labelled(slopes: pd.Index, numbers: Ints) -> list[str]:
 def ratio_name(family: Family) -> str:
     """What exp(coefficient) is: a unit of eta multiplies the odds by e, or the mean, or neither."""
     mean = family.mean(np.ones(1))[0]
-    if np.isclose(mean, np.e / (1 + np.e)):
+    if np.isclose(mean, expit(1)):
         return "Odds ratio"
-    if np.isclose(mean, np.e):
+    if np.isclose(mean, np.exp(1)):
         return "Mean ratio" if family.has_scale else "Rate ratio"
     return "exp(Estimate)"
 

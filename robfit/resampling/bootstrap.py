@@ -93,7 +93,7 @@ def _check_refit(estimate: Estimate) -> None:
 
 
 def _widening(ways: list[Ints], level: float) -> float:
-    """For the effective number of clusters, which is less than their count if their sizes differ."""
+    """By the effective number of clusters, which is the smaller the more their sizes differ."""
     count = max(2, min(len(codes) ** 2 / np.square(np.bincount(codes)).sum() for codes in ways))
     return np.sqrt(count / (count - 1)) * critical_value(level, count - 1) / critical_value(level)
 

@@ -36,7 +36,8 @@ class Margins(ModelAbstract):
         design, frame = predictors.design, predictors.frame
         for name in sorted(_RESERVED & set(frame)):
             raise InputError(
-                f"marginaleffects keeps the name {name!r} for itself: rename that column and fit again."
+                f"marginaleffects keeps the name {name!r} for itself: rename that column "
+                "and fit again."
             )
         others = _unselected(predictors, source)
         columns = {
@@ -57,7 +58,7 @@ class Margins(ModelAbstract):
             vcov=wald.covariance[np.ix_(self._used, self._used)],
             formula="~ " + " + ".join(["1", *(f"`{name}`" for name in frame if "`" not in name)]),
             modeldata=pl.DataFrame(columns),
-            variable_names=[response, *predictors.names],
+            variable_names=[response, *frame],
             variables_type={
                 name: _kind(column, name in predictors.factors) for name, column in columns.items()
             },
@@ -69,6 +70,10 @@ class Margins(ModelAbstract):
         """The package's own checks read the formula as Python, and robfit's are R."""
         self.validate_coef()
         self.validate_response_name()
+
+    def find_predictors(self) -> list[str]:
+        """Without the variables of the offset."""
+        return self._predictors.names
 
     def get_vcov(self, vcov: Any = True) -> Floats | None:
         require(

@@ -144,7 +144,7 @@ def errors_on_scale(kind: str, family: Family, wald: Wald, rows: NewRows, column
 def term_frame(
     design: Design, model: Model, rows: NewRows, means: Floats, wald: Wald | None
 ) -> pd.DataFrame:
-    """Each selected term's part of the linear predictor, with its standard error if `wald` is given."""
+    """Each selected term's part of the linear predictor; with `wald`, also its standard error."""
     x, names = rows.x - means, design.term_names[np.unique(design.term_of[model.slopes])]
     frame = pd.DataFrame(term_parts(model, design.term_of, x), rows.index, names)
     if wald is not None:

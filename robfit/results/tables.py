@@ -15,7 +15,7 @@ def coefficients(column: Column) -> pd.DataFrame:
 
 
 def statistic(key: str, goodness: Goodness, wald: Wald) -> float | str | None:
-    return {
+    known: dict[str, float | str | None] = {
         "N": goodness.nobs,
         "n_clusters": wald.clusters or None,
         "se_type": "clustered" if wald.clusters else "HC3",
@@ -24,4 +24,5 @@ def statistic(key: str, goodness: Goodness, wald: Wald) -> float | str | None:
         "aic": goodness.aic,
         "bic": goodness.bic,
         "deviance": goodness.deviance,
-    }.get(key)  # type: ignore[return-value]
+    }
+    return known.get(key)

@@ -19,7 +19,7 @@ _LEVEL = 0.95
 _GRID = 100
 _MOST_CURVES = 6
 _MOST_POINTS = 2000
-_VIEW = 5.0  # how far beyond the band the axis follows the points, in their median distances
+_VIEW = (0.02, 0.98)  # the axis spans these quantiles of the regular points, and half as much again
 
 
 def strongest_variables(predictors: Predictors, estimate: Estimate, most: int) -> list[str]:
@@ -79,7 +79,9 @@ class Effect:
         residuals = (estimate.data.sample.y[rows] - family.mean(eta)) / family.mean_slope(eta)
         partial = at(own, curve_of)[0] + residuals
         x = pd.Index(grid).get_indexer(own) if factor else np.asarray(own)
-        levels, grid = (list(map(label, grid)), np.arange(len(grid))) if factor else ([], grid)
+        levels, grid = (
+            (list(map(label, grid)), np.arange(len(grid), dtype=float)) if factor else ([], grid)
+        )
         return cls(name, levels, grid, curves, keys, x, partial, curve_of, flagged[rows])
 
 
@@ -172,10 +174,9 @@ def draw_effect(ax: Axes, effect: Effect, quantity: str) -> None:
 
 def _view(effect: Effect) -> tuple[float, float]:
     """All the curves, and the bands and points that do not flatten them."""
-    fit = effect.curves[0]
-    around = np.abs(effect.partial - np.nanmedian(effect.partial))
-    reach = _VIEW * np.nanmedian(around) + np.ptp(fit[np.isfinite(fit)]) / 2
-    shown = np.append(effect.partial, effect.curves)
-    low = max(np.nanmin(shown), np.nanmin(fit) - reach)
-    high = min(np.nanmax(shown), np.nanmax(fit) + reach)
+    regular = effect.partial[~effect.flagged | effect.flagged.all()]
+    core = np.append(np.nanquantile(regular, _VIEW), effect.curves[0])
+    reach, shown = (np.nanmax(core) - np.nanmin(core)) / 2, np.append(effect.partial, effect.curves)
+    low = max(np.nanmin(shown), np.nanmin(core) - reach)
+    high = min(np.nanmax(shown), np.nanmax(core) + reach)
     return (low, high) if low < high else (low - 1, high + 1)
