@@ -128,7 +128,7 @@ class Wald:
         """For rows of contrasts of the coefficients, whose estimated covariance is V: a matrix B
         that makes B V B' unbiased, and its degrees of freedom as a Wishart matrix."""
         if self.law is None:
-            return np.eye(len(contrasts)), self.freedom + len(contrasts) - 1
+            return np.eye(len(contrasts)), self.freedom
         return self.law.jointly(contrasts[:, self._used] @ self.basis.contrasts)
 
     @property

@@ -52,8 +52,9 @@ class Predictors:
         numeric = set(frame.select_dtypes("number"))
         factors = {name for name in factors if frame[name].nunique() <= _MOST_LEVELS}
         factors |= set(frame) - numeric
-        if design.offset.any() and not (encoder and encoder.offsets):
-            frame[_OFFSET] = design.offset
+        written = encoder.encode(frame, columns[:0]).offset if encoder and encoder.offsets else 0
+        if not np.allclose(design.offset, written, rtol=1e-12, atol=0):  # some was given as numbers
+            frame[_OFFSET] = design.offset - written
         return cls(design, columns, np.array(coded, dtype=int), frame, terms, factors)
 
     @property

@@ -50,9 +50,8 @@ class Sandwich:
         if loss is not None:
             family = replace(family, scale=family.scale / (1 - k / n))
             datafit = datafit_for(family, loss, datafit.sample)
-            second = Refitter(estimate.data, basis.slopes + 1, estimate.weights).fit(
-                datafit, refit.coef
-            )
+            columns = np.union1d(refit.coef.support, basis.slopes + 1)
+            second = Refitter(estimate.data, columns, estimate.weights).fit(datafit, refit.coef)
             way = basis.from_data(second.coef.at(basis.numbers) - refit.coef.at(basis.numbers))
             eta, added = second.eta, np.outer(way, way)
         return cls(datafit, eta, z, added, corrected)

@@ -64,10 +64,11 @@ class JointTests:
         chi_square, tests = _quadratic(gap, own), []
         for wald, covariance in self._ways or [(self._wald, self._covariance)]:
             unbias, wishart = wald.joint_reference(contrasts)
-            freedom = np.maximum(wishart - count + 1, 1)
+            exact = wald.kind == "model" or wishart == np.inf  # at most one variance is estimated
+            freedom = wishart if exact else np.maximum(wishart - count + 1, 1)
             both = own, scaled @ covariance[np.ix_(used, used)] @ scaled.T
             square = np.fmin.reduce([_quadratic(gap, unbias @ each @ unbias.T) for each in both])
-            f = square / count * (1 if wishart == np.inf else freedom / wishart)
+            f = square / count * (1 if exact else freedom / wishart)
             tests.append(f_test(count, chi_square, f, freedom))
         return tests[int(np.argmax([test["p_value"] for test in tests]))]
 

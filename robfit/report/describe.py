@@ -62,7 +62,7 @@ def debiased_summary(
 ) -> Summary:
     """`table` has the debiased estimates of these columns."""
     table = table.rename(columns={"estimate": "debiased", "p": "p_value"})
-    freedom = table.pop("df").to_numpy()
+    freedom = table.pop("df").to_numpy() if "df" in table else np.full(len(table), np.inf)
     columns = {"estimate": model.coef.at(numbers)} | {c: table[c].to_numpy() for c in table}
     remarks = ["Tests and intervals are debiased: they do not take the selection as given."]
     if adjust is not None:

@@ -56,7 +56,7 @@ def debiased_table(
     Returns
     -------
     DataFrame
-        estimate, std_error, z, p, lower, upper, df and, if asked for, p_adjusted.
+        estimate, std_error, z, p, lower and upper; df under clusters; p_adjusted if asked for.
     """
     require_number("level", level, 0, 1)
     adjustment = None if adjust is None else _ADJUSTMENTS[one_of("adjust", adjust, _ADJUSTMENTS)]
@@ -68,7 +68,9 @@ def debiased_table(
         found = np.vstack([np.empty((0, 3)), *parts])[np.unique_inverse(columns)[1]]
         value, error, freedom = found.T
         table = pd.DataFrame(
-            {"estimate": value} | t_tests(value, error, 1, freedom, level) | {"df": freedom},
+            {"estimate": value}
+            | t_tests(value, error, 1, freedom, level)
+            | ({"df": freedom} if debiaser.ways else {}),
             design.names.insert(0, "(Intercept)")[columns],
         ).rename(columns={"p_value": "p"})
     if adjustment is not None:

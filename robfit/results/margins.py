@@ -1,5 +1,6 @@
 """A fit as the marginaleffects package sees it. Importing this module imports that package."""
 
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from robfit.estimate.record import Estimate
 from robfit.extras import needing
 from robfit.inference.covariance import Wald
 from robfit.inference.predictors import Predictors, variables_of
-from robfit.results.saved import INTERCEPT
+from robfit.report.describe import coefficient_names
 
 with needing("marginaleffects", "effects"):
     import polars as pl
@@ -24,6 +25,25 @@ _MOST_UNSELECTED = 100  # of a formula with more terms, only the selected variab
 # marginaleffects refuses data with the names of its own columns.
 _RESERVED = {"rowid", "type", "group", "term", "contrast", "estimate", "statistic", "std_error"}
 _RESERVED |= {"p_value", "s_value", "conf_low", "conf_high"}
+
+
+class _Factor(pl.Series):
+    @property
+    def cat(self) -> Any:
+        levels = self.dtype
+        assert isinstance(levels, pl.Enum)
+        return SimpleNamespace(get_categories=lambda: levels.categories)
+
+
+class _Frame(pl.DataFrame):
+    """marginaleffects 0.6 asks a factor for `cat.get_categories()`, which polars 2 has dropped."""
+
+    def __getitem__(self, key: Any) -> Any:
+        found = super().__getitem__(key)
+        return _Factor(found) if isinstance(key, str) and found.dtype == pl.Enum else found
+
+    def with_columns(self, *columns: Any, **named: Any) -> "_Frame":
+        return _Frame(super().with_columns(*columns, **named))
 
 
 class Margins(ModelAbstract):
@@ -48,16 +68,15 @@ class Margins(ModelAbstract):
             design.response if design.response not in _RESERVED | set(frame) else "(response)"
         )
         columns[response] = pl.Series(response, estimate.data.sample.y)
-        self._used = np.isin(wald.numbers, wald.basis.numbers)
-        self._numbers = wald.numbers[self._used]
-        freedoms = wald.references[1][self._used]
+        used, self._intercept = np.isin(wald.numbers, wald.basis.numbers), int(design.intercept)
+        freedoms = wald.references[1][used]
         self.df_resid = float(np.nanmedian(freedoms)) if np.isfinite(freedoms).any() else np.inf
         vault = ModelVault(
-            coef=wald.coef[self._used],
-            coefnames=np.array([design.names[j - 1] if j else INTERCEPT for j in self._numbers]),
-            vcov=wald.covariance[np.ix_(self._used, self._used)],
+            coef=wald.coef,
+            coefnames=coefficient_names(design, wald.numbers).to_numpy(),
+            vcov=np.where(np.outer(used, used), wald.covariance, 0),  # the others are held fixed
             formula="~ " + " + ".join(["1", *(f"`{name}`" for name in frame if "`" not in name)]),
-            modeldata=pl.DataFrame(columns),
+            modeldata=_Frame(columns),
             variable_names=[response, *frame],
             variables_type={
                 name: _kind(column, name in predictors.factors) for name, column in columns.items()
@@ -93,8 +112,7 @@ class Margins(ModelAbstract):
             {name: newdata[name].to_numpy() for name in known}, range(len(newdata))
         )
         x, offset = self._predictors.encode(frame)
-        places = np.searchsorted(self._predictors.columns, self._numbers[self._numbers > 0] - 1)
-        return np.column_stack([offset, np.ones((len(x), int(0 in self._numbers))), x[:, places]])
+        return np.column_stack([offset, np.ones((len(x), self._intercept)), x])
 
     def get_predict(self, params: Floats, newdata: Any) -> pl.DataFrame:
         exog = newdata if isinstance(newdata, np.ndarray) else self.get_exog(newdata)

@@ -113,7 +113,10 @@ def test_anova_does_not_depend_on_the_baseline():
     pd.testing.assert_frame_equal(table, other.anova(), rtol=1e-5)
     assert table["df"].tolist() == [1, 1, 1, 1, 2]
     single = model.summary().table.loc["x3"]
-    assert table.loc["x3"].tolist() == pytest.approx([1, single["z"] ** 2, single["p_value"]])
+    expected = [single["z"] ** 2, model.summary().df["x3"], single["p_value"]]
+    assert table.loc["x3", ["chi_square", "df_error", "p_value"]].tolist() == pytest.approx(
+        expected
+    )
 
 
 def test_units_and_far_cells_do_not_cost_accuracy():

@@ -18,11 +18,16 @@ def test_least_squares_formulas():
     new = frame[:5]
     x = np.c_[np.ones(5), new["x1"]]
     variance = np.diag(x @ model.vcov().to_numpy() @ x.T)
-    for interval, reach in (
-        ("confidence", stats.norm.ppf(0.95) * np.sqrt(variance)),
-        ("prediction", stats.t.ppf(0.95, 81) * np.sqrt(variance + model.scale**2 / new["w"])),
+    plain = np.diag(x @ model.vcov("model").to_numpy() @ x.T)
+    for interval, kind, reach in (
+        ("confidence", "model", stats.t.ppf(0.95, 81) * np.sqrt(plain)),
+        (
+            "prediction",
+            "sandwich",
+            stats.t.ppf(0.95, 81) * np.sqrt(variance + model.scale**2 / new["w"]),
+        ),
     ):
-        bounds = model.predict(new, interval=interval, level=0.9)
+        bounds = model.predict(new, interval=interval, level=0.9, kind=kind)
         np.testing.assert_allclose(bounds["upper"] - bounds["fit"], reach)
         np.testing.assert_allclose(bounds["fit"] - bounds["lower"], reach)
 

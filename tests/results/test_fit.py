@@ -140,7 +140,7 @@ def test_resampling_methods(model):
         (lambda m: m.confint("x11"), "Did you mean 'x1'"),
         (lambda m: m.confint("x4"), "debiased"),
         (lambda m: m.confint(resamples=10), "resamples"),
-        (lambda m: m.confint(method="debiased", cluster="g"), "cluster"),
+        (lambda m: m.confint(method="debiased", kind="hc0"), "kind"),
         (lambda m: m.confint(method="bootstrap", n_jobs=0), "n_jobs"),
         (lambda m: m.summary(adjust="holm"), "debiased"),
         (lambda m: m.stability(subsample=10), "Did you mean 'subsamples'"),

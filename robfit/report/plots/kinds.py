@@ -154,7 +154,7 @@ class FitPlots:
             total = len(predictors.names)
             some = f": {len(found)} of {total:,} variables" * (len(found) < total)
             figure.suptitle(
-                f"Effects with 95% bands and partial residuals{some}",
+                f"Effects with 95% bands and partial residuals (outliers crossed){some}",
                 x=0.01,
                 ha="left",
                 fontsize="medium",
