@@ -48,7 +48,8 @@ class Sandwich:
             return cls(datafit, eta, z, family.scale**2 * inverted(gram(z, estimate.weights))[0])
         loss = _second_loss(estimate, k / n) if corrected else None
         if loss is not None:
-            family = replace(family, scale=family.scale / (1 - k / n))
+            kept = n if estimate.cut is None else max(estimate.cut.rows.sum(), k + 1)
+            family = replace(family, scale=family.scale / (1 - k / kept))
             datafit = datafit_for(family, loss, datafit.sample)
             columns = np.union1d(refit.coef.support, basis.slopes + 1)
             second = Refitter(estimate.data, columns, estimate.weights).fit(datafit, refit.coef)

@@ -160,7 +160,7 @@ class Clusters:
         mean = self.factor * (true - np.sum((t @ wider._kept + 2 * m[:, None] * wider._v) * t))
         if not mean > (1 - SELF_FITTED) * true:
             return np.nan, np.nan
-        return mean / true, wider.freedom(direction[:, None] / np.sqrt(mean))
+        return float(mean / true), wider.freedom(direction[:, None] / np.sqrt(mean))
 
 
 Units = Rows | Clusters

@@ -41,7 +41,6 @@ from robfit.results.arguments import (
     checked_method,
     classical_options,
     cluster_codes,
-    fit_names,
     named_columns,
     settings_for,
 )
@@ -541,6 +540,7 @@ class Fit(Result):
             test, [hypothesis if isinstance(hypothesis, str) else ", ".join(hypothesis)]
         )
 
+    @numerics()
     def compare(self, *, exponentiate: bool = False, max_rows: int | None = 40) -> Comparison:
         """This fit beside the classical one of the same formula and penalty.
 
@@ -561,9 +561,10 @@ class Fit(Result):
         {'Robust': 4.0, 'Classical': 0.0}
         """
         self._estimate  # noqa: B018  (a fit without its rows has lost its options too)
+        check_table_options(exponentiate, max_rows)
         classical = self.update(**classical_options(self._options))
-        names = ["Robust", "Classical"]
-        return compare(self, classical, names=names, exponentiate=exponentiate, max_rows=max_rows)
+        columns = {"Robust": self._column(), "Classical": classical._column()}
+        return side_by_side(columns, exponentiate, max_rows)
 
     @numerics()
     def margins(
@@ -968,45 +969,6 @@ class Fit(Result):
 
     def _by_row(self, values: Floats, name: str) -> pd.Series:
         return pd.Series(values, self._design.index, name=name, copy=True)
-
-
-def compare(
-    *fits: Fit,
-    names: list[str] | None = None,
-    cluster: Any = None,
-    exponentiate: bool = False,
-    max_rows: int | None = 40,
-) -> Comparison:
-    """Put fits side by side: their estimates with standard errors, and how well they fit.
-
-    Parameters
-    ----------
-    *fits : Fit
-    names : list of str, optional
-        The headings of their columns; by default (1), (2) and so on.
-    cluster, exponentiate, max_rows
-        As for `Fit.summary`.
-
-    Returns
-    -------
-    Comparison
-        It has `to_html()`, `to_markdown()` and `to_latex()`.
-
-    Examples
-    --------
-    >>> import robfit
-    >>> full = robfit.fit("stack.loss ~ .", robfit.datasets.load("stackloss"), penalty="none")
-    >>> both = robfit.compare(full.update(". ~ Air.Flow"), full, names=["Air", "All"])
-    >>> str(both).split()[:3]
-    ['Air', 'All', '(Intercept)']
-    """
-    require(fits and all(isinstance(fit, Fit) for fit in fits), "fits", fits, "compare(a, b, ...)")
-    check_table_options(exponentiate, max_rows)
-    columns = dict(
-        zip(fit_names(names, len(fits)), (fit._column(cluster) for fit in fits), strict=True)
-    )
-    with numerics():
-        return side_by_side(columns, exponentiate, max_rows)
 
 
 def fitted(call: Call) -> Fit:

@@ -54,6 +54,8 @@ class Margins(ModelAbstract):
     ) -> None:
         self._predictors, self._family, self._link = predictors, estimate.family, link
         design, frame = predictors.design, predictors.frame
+        if not predictors.names:
+            raise InputError("No term is selected, so there are no effects: see summary().")
         for name in sorted(_RESERVED & set(frame)):
             raise InputError(
                 f"marginaleffects keeps the name {name!r} for itself: rename that column "

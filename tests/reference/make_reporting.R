@@ -41,7 +41,9 @@ cases <- lapply(models, function(model) {
   test <- if (model[[2]] %in% c("gaussian", "gamma")) "F" else "Chisq"
   means <- predict(m, d[1:4, ], type = "response", se.fit = TRUE)
   terms <- predict(m, d[1:4, ], type = "terms", se.fit = TRUE)
-  slopes <- avg_slopes(m, variables = c("g", "u", "x"), wts = FALSE)
+  # marginaleffects 0.32 disagrees with predict() on poly() in a glm, so it gets the same span.
+  raw <- fitted_by(model, "x * g + u + I(u^2)")[[2]]
+  slopes <- avg_slopes(raw, newdata = d, variables = c("g", "u", "x"), wts = FALSE)
   nested <- anova(both[[2]][[2]], m, test = test)
   hypothesis <- car::linearHypothesis(m, c("gb = gc", "x + x:gb = -0.25"), test = test)
   adjusted <- summary(emmeans(m, "g", at = list(x = 0, u = 2), offset = 0))
