@@ -24,6 +24,7 @@ from robfit.objective.losses import Loss, SmoothLoss
 
 _NEGLIGIBLE = 0.01  # coefficients a row, below which a wider scale is not worth a second fit
 _CROWDED = 0.1  # and above which trimming cuts off many good rows
+_LEAST_NOISE = 0.25  # fitted probabilities near one half are themselves uncertain
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,15 @@ class Sandwich:
         leverage = np.einsum("ij,ij->i", self._u, self._u)
         held_out = np.square(self._derivatives[0] / (1 - leverage))
         squares = np.where(leverage < SELF_FITTED, held_out, self._expected[1])
-        return self._around(gram(self.z, squares)), Rows(self._u)
+        return self._around(gram(self.z, squares)), Rows(self._u, self._noise())
+
+    def _noise(self) -> float:
+        """The variance of a squared score, over that of a normal one: less for two classes."""
+        if not (self.datafit.family.separable and np.isin(self.datafit.sample.y, (0, 1)).all()):
+            return 1.0
+        squares, means = self._derivatives[0] ** 2, self._expected[1]
+        ratio = np.sum(np.square(squares - means)) / (2 * means @ means)
+        return float(np.clip(np.nan_to_num(ratio, nan=1), _LEAST_NOISE, 1))
 
     def clustered(self, codes: Ints, corrected: bool) -> tuple[Floats, Clusters]:
         """The scores are summed in each cluster. The correction is that of vcovCL's HC1."""
@@ -126,5 +135,7 @@ def _second_loss(estimate: Estimate, share: float) -> Loss | None:
     if not (family.linear and loss.robust and estimate.settings.scale is None and share < 1):
         return None
     if estimate.cut is not None:
-        return family.default_loss if share > _CROWDED else None
-    return loss if isinstance(loss, SmoothLoss) and share > _NEGLIGIBLE else None
+        return family.default_loss if share > _CROWDED and not estimate.cut.rows.all() else None
+    return (
+        loss if isinstance(loss, SmoothLoss) and not loss.convex and share > _NEGLIGIBLE else None
+    )

@@ -40,6 +40,7 @@ class Rows:
     """HC3 on independent rows. A direction d stands for the estimate (u d)' errors."""
 
     u: Floats  # the weighted columns, orthonormal
+    noise: float = 1.0  # the variance of a squared error, over that of a normal one
 
     @cached_property
     def _left(self) -> Floats:
@@ -66,7 +67,7 @@ class Rows:
             rows = _largest(shares, _HEAVIEST)
             u, a = self.u[rows], a[rows] / left[rows, None]
             spread += 2 * np.square(np.triu(u @ u.T, 1) * (a @ a.T)).sum()
-        return q * (q + 1) / 2 / spread
+        return q * (q + 1) / 2 / (spread * self.noise)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from robfit.design import Design
 from robfit.inference.basis import inverted
 from robfit.inference.covariance import Wald
 
-TEST_COLUMNS = ("df", "chi_square", "F", "df_error", "p_value")
+TEST_COLUMNS = ("df", "chi_square", "p_value", "F", "df_error")
 
 
 def critical_value(level: float, freedom: Any = np.inf) -> Any:
@@ -38,7 +38,7 @@ def coefficient_tests(wald: Wald, level: float) -> dict[str, Floats]:
 
 def f_test(count: int, chi_square: float, f: float, freedom: float) -> dict[str, float]:
     p = chdtrc(count, count * f) if freedom == np.inf else fdtrc(count, freedom, f)
-    return dict(zip(TEST_COLUMNS, (count, chi_square, f, freedom, p), strict=True))
+    return dict(zip(TEST_COLUMNS, (count, chi_square, p, f, freedom), strict=True))
 
 
 class JointTests:

@@ -92,7 +92,9 @@ def _summary(
         which = f", among them all of {some(wide)}" if wide else f" with smaller {by}"
         remarks = [f"... and {len(numbers) - len(shown):,} more{which}: see .table.", *remarks]
     names, remarks = coefficient_names(design, numbers), [line for line in remarks if line]
-    return Summary(about.heading, names, columns, level, shown, remarks, about.findings, freedom)
+    return Summary(
+        about.heading, names, columns, level, shown, remarks, about.findings, freedom, ""
+    )
 
 
 def coefficient_names(design: Design, numbers: Ints) -> pd.Index:

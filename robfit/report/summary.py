@@ -138,7 +138,7 @@ class Summary(Report):
     remarks: list[str]  # on the table
     findings: list[str]  # on the fit and the data
     freedom: Floats  # of each row's t reference
-    ratio: str = ""  # what the estimates are, if they are exponentiated
+    ratio: str  # what the estimates are, if they are exponentiated
 
     @property
     def table(self) -> pd.DataFrame:

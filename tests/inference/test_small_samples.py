@@ -92,3 +92,14 @@ def test_a_level_whose_rows_are_all_clipped_leaves_the_other_errors_alone():
     ]
     assert_allclose(errors[0][:2], errors[1], rtol=0.05)
     assert errors[0]["godd"] > 10
+
+
+def test_two_classes_have_more_freedom_than_normal_errors():
+    """A squared residual of an even coin hardly varies."""
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(100, 1)), rng.integers(2, size=100)
+    linear, logistic = (
+        robfit.fit_matrix(x, y, family=family, **LM).summary().df["x1"]
+        for family in ("gaussian", "binomial")
+    )
+    assert 2 * linear < logistic <= 98
