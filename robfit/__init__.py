@@ -10,7 +10,16 @@ from robfit.objective.families import Gaussian
 from robfit.objective.glm import Binomial, Gamma, GLMFamily, Poisson
 from robfit.objective.leverage import HillRyan, Mallows, Schweppe
 from robfit.objective.losses import Cauchy, Classical, Hampel, Huber, SmoothLoss, Tukey, Welsch
-from robfit.objective.penalties import MCP, SCAD, Adaptive, ElasticNet, Lasso, NoPenalty, Ridge
+from robfit.objective.penalties import (
+    MCP,
+    SCAD,
+    Adaptive,
+    ElasticNet,
+    Lasso,
+    Learned,
+    NoPenalty,
+    Ridge,
+)
 from robfit.objective.quantile import Quantile
 from robfit.objective.trimmed import Trimmed
 from robfit.report.summary import Summary
@@ -42,6 +51,7 @@ __all__ = [
     "Huber",
     "InputError",
     "Lasso",
+    "Learned",
     "Mallows",
     "NoPenalty",
     "Path",

@@ -20,12 +20,14 @@ from robfit.objective.penalties import (
     Adaptive,
     ElasticNet,
     Lasso,
+    Learned,
     NoPenalty,
     Penalty,
     Ridge,
 )
 from robfit.objective.quantile import Quantile
 from robfit.objective.trimmed import Trimmed
+from robfit.tuning.automatic import Automatic, ByEvidence
 from robfit.tuning.cross_validation import CV
 from robfit.tuning.ebic import EBIC, RobEBIC
 from robfit.tuning.rules import Fixed, Rule
@@ -44,6 +46,8 @@ LOSSES = {
     "ls": Classical,
 }
 PENALTIES = {
+    "auto": SCAD,
+    "learned": Learned,
     "scad": SCAD,
     "mcp": MCP,
     "lasso": Lasso,
@@ -62,7 +66,7 @@ FAMILIES = {
 LEVERAGES = {"mallows": Mallows, "hill-ryan": HillRyan, "schweppe": Schweppe}
 RULES = {"ebic": EBIC, "robebic": RobEBIC, "cv": CV, "wlj": WLJ}
 
-NAMES = ("lam", *(field.name for field in fields(Settings)))
+NAMES = ("lam", *(field.name for field in fields(Settings) if field.name != "adaptive_loss"))
 _R_SPELLINGS = {"lambda": "lam", "lambda_": "lam", "alpha": "penalty=ElasticNet(alpha)"}
 T = TypeVar("T")
 
@@ -81,7 +85,13 @@ def fit_options(given: Mapping[str, Any], y: Floats) -> Options:
     """`y` is the response, which decides what loss="auto" means."""
     penalty = penalty_of(given)
     rule = _rule(penalty, given.get("lam"))
-    return Options(_settings(given, y, penalty, rule.relaxes and penalty.selects), rule)
+    settings = _settings(given, y, penalty, rule.relaxes and penalty.selects)
+    if penalty.dense:
+        _check_learned(settings)
+    tuned = any(given.get(name) is not None for name in ("lam", "relax", "l1_bound"))
+    if _is_auto(given.get("penalty", "auto")) and settings.learns and not tuned:
+        rule = Automatic()
+    return Options(settings, rule)
 
 
 def path_options(given: Mapping[str, Any], y: Floats) -> tuple[Settings, Floats | None]:
@@ -89,6 +99,8 @@ def path_options(given: Mapping[str, Any], y: Floats) -> tuple[Settings, Floats 
     relax, lam = given.get("relax"), given.get("lam")
     require(not relax, "relax", relax, "none here: a path holds the penalized solutions")
     settings = _settings(given, y, penalty_of(given), relax=False)
+    if settings.penalty.dense:
+        raise InputError('penalty="learned" has no lambda, so it has no path: use robfit.fit.')
     if lam is None:
         return settings, None
     values = list(lam) if np.ndim(lam) == 1 else [lam]
@@ -100,7 +112,7 @@ def path_options(given: Mapping[str, Any], y: Floats) -> tuple[Settings, Floats 
 
 
 def penalty_of(given: Mapping[str, Any]) -> Penalty:
-    return _chosen("penalty", given.get("penalty", "scad"), Penalty, PENALTIES)
+    return _chosen("penalty", given.get("penalty", "auto"), Penalty, PENALTIES)
 
 
 def _settings(given: Mapping[str, Any], y: Floats, penalty: Penalty, relax: bool) -> Settings:
@@ -108,7 +120,9 @@ def _settings(given: Mapping[str, Any], y: Floats, penalty: Penalty, relax: bool
     # The built-in names come last, so that a user's class cannot take one over.
     family = _chosen("family", given.get("family", "gaussian"), Family, Family.custom | FAMILIES)
     loss = given.get("loss", "auto")
-    if isinstance(loss, str) and loss.lower() == "auto":
+    values["adaptive_loss"] = _is_auto(loss)
+    values.setdefault("hierarchy", True)
+    if _is_auto(loss):
         loss = family.loss_for(y)
     values["loss"] = _chosen("loss", loss, Loss, Loss.custom | LOSSES)
     if values.get("relax") is None:
@@ -119,6 +133,17 @@ def _settings(given: Mapping[str, Any], y: Floats, penalty: Penalty, relax: bool
     values["penalty_factor"] = _factors(values.get("penalty_factor"))
     values["penalty"], values["family"] = penalty, family
     return Settings(**values)
+
+
+def _is_auto(given: object) -> bool:
+    return isinstance(given, str) and given.lower() == "auto"
+
+
+def _check_learned(settings: Settings) -> None:
+    wanted = 'with penalty="learned"'
+    require(settings.learns, "loss", settings.loss, f'a smooth loss, such as "tukey", {wanted}')
+    require(not settings.relax, "relax", True, f"none {wanted}, which selects nothing")
+    require(settings.l1_bound is None, "l1_bound", settings.l1_bound, f"none {wanted}")
 
 
 def _chosen(argument: str, given: object, kind: type[T], table: Mapping[str, Any]) -> T:
@@ -135,6 +160,9 @@ def _rule(penalty: Penalty, given: Any) -> Rule:
         unset = given is None or (isinstance(given, Real) and given == 0)
         require(unset, "lam", given, 'no lam with penalty="none", or choose a penalty')
         return Fixed(0.0)
+    if penalty.dense:
+        require(given is None, "lam", given, 'no lam with penalty="learned", which tunes itself')
+        return ByEvidence()
     if given is None:
         return EBIC() if penalty.selects else CV()
     if isinstance(given, Real):

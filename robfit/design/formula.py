@@ -25,7 +25,7 @@ from robfit.design.parse import parse
 from robfit.design.record import Design
 from robfit.design.rows import RowFilter, named_or_given
 from robfit.design.table import Table
-from robfit.design.terms import Margins, Terms
+from robfit.design.terms import Margins, Terms, lower_terms
 from robfit.design.tree import Node, quoted
 from robfit.design.values import Factor, Value, numbers, take
 from robfit.design.variables import check_columns, check_names, kept_unlike_r, screened
@@ -97,6 +97,7 @@ class _Builder:
             y_levels=encoder.y_levels,
             formula=self.formula,
             encoder=encoder,
+            margins=lower_terms(self.model.terms),
             **fields,
         )
 

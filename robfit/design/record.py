@@ -53,6 +53,7 @@ class Design:
     n_incomplete: int  # rows dropped for missing values
     notes: tuple[str, ...]  # remarks for the summary
     encoder: Encoder
+    margins: Mapping[int, tuple[int, ...]] | None = None  # interaction -> the terms within it
 
     def without_rows(self) -> "Design":
         """Enough to name coefficients and to encode new data."""

@@ -1,7 +1,7 @@
 """R's algebra of model terms. A term is the sorted tuple of its variables' numbers."""
 
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from itertools import chain, combinations
 from math import comb
 
 from robfit.design.limits import MAX_COLUMNS, require_size
@@ -130,6 +130,20 @@ def _refuse_offset(node: Node) -> None:
 
 def _merged(terms: list[Term]) -> Term:
     return tuple(sorted(set(chain(*terms))))
+
+
+def lower_terms(terms: list[Term]) -> dict[int, tuple[int, ...]]:
+    """For each interaction's position, those of the other terms whose variables it has."""
+    crossed = {place: term for place, term in enumerate(terms) if len(term) > 1}
+    place_of = {term: place for place, term in enumerate(terms)} if crossed else {}
+    found = {}
+    for place, term in crossed.items():
+        if 2 ** len(term) > len(terms):
+            parts: Iterable[Term] = (other for other in terms if {*other} < {*term})
+        else:
+            parts = chain.from_iterable(combinations(term, size) for size in range(1, len(term)))
+        found[place] = tuple(sorted(place_of[part] for part in parts if part in place_of))
+    return {place: lower for place, lower in found.items() if lower}
 
 
 class Margins:

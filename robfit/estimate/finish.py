@@ -6,6 +6,7 @@ import numpy as np
 
 from robfit.arrays import Ints
 from robfit.errors import InputError
+from robfit.estimate.assessment import Assessment
 from robfit.estimate.record import Estimate
 from robfit.matrix.solution import Solution
 from robfit.model.refit import Refit
@@ -60,6 +61,8 @@ def finished(choice: Choice) -> Estimate:
         shrinkage=problem.shrinkage,
         violation=solver.violation(standardized),
         path=choice.path,
+        spread=problem.start.spread,
+        assessment=Assessment.of(problem, fit),
     )
 
 

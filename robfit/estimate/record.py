@@ -6,11 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from robfit.arrays import Floats, Ints
+from robfit.estimate.assessment import Assessment
 from robfit.matrix.columns import Standardization
 from robfit.matrix.solution import Solution
 from robfit.model.data import Data
 from robfit.model.refit import Refit, Refitter
 from robfit.model.settings import Settings
+from robfit.model.spread import Spread
 from robfit.objective.datafit import DataFit
 from robfit.objective.datafits import datafit_for
 from robfit.objective.families import Family
@@ -64,6 +66,8 @@ class Estimate(Model):
     path: Trace
     cut: Cut | None = None  # the rows that a trimmed loss leaves
     concern: str = ""  # a doubt about the fit that only the estimation could see
+    spread: Spread | None = None  # which gave `sample` its own
+    assessment: Assessment | None = None
 
     @cached_property
     def datafit(self) -> DataFit:

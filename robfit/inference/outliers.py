@@ -19,7 +19,11 @@ class Outliers:
         centre = estimate.datafit.error_centre(estimate.eta) / np.sqrt(sample.weights)
         normal_scores = estimate.datafit.family.normal_scores
         self.scores = normal_scores(sample, estimate.eta + centre)
-        if estimate.shrunk and estimate.settings.scale is None:
+        if (
+            estimate.shrunk
+            and estimate.settings.scale is None
+            and not estimate.settings.penalty.dense
+        ):
             # The bias of shrinking widens every row's error, which makes none of them an outlier.
             held_out = normal_scores(sample, Expansion.of(estimate).held_out_eta() + centre)
             self.scores = self.scores / max(1.0, float(reweighted_scale(held_out)))

@@ -1,6 +1,6 @@
 """Intervals for the mean and for the response of new rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -12,7 +12,8 @@ from robfit.inference.basis import Basis
 from robfit.inference.covariance import Wald
 from robfit.inference.influence import Expansion
 from robfit.inference.significance import critical_value
-from robfit.objective.families import Family
+from robfit.model.spread import Spread
+from robfit.objective.families import Family, fits_exactly
 from robfit.objective.glm import GLMFamily
 from robfit.objective.losses import Classical
 
@@ -38,6 +39,7 @@ class Forecast:
     basis: Basis  # else that is |z root|^2 - usual, for the row z in this basis
     root: Floats
     usual: float
+    spread: Spread | None = None  # of a linear model's errors
 
     @classmethod
     def of(cls, estimate: Estimate) -> Self:
@@ -45,14 +47,14 @@ class Forecast:
         centre, n = estimate.datafit.error_centre(estimate.eta), estimate.nobs
         if not (estimate.shrunk or estimate.separated):
             wald, fitted = Wald.of(estimate), len(estimate.selected)
-            family = _error_family(estimate, estimate.eta, fitted)
-            return cls(family, centre, n - fitted, wald, wald.basis, np.empty((0, 0)), 0.0)
-        expansion, family, usual = Expansion.of(estimate), estimate.family, 0.0
+            errors, spread = _errors(estimate, estimate.eta, fitted)
+            return cls(errors, centre, n - fitted, wald, wald.basis, np.empty((0, 0)), 0.0, spread)
+        expansion, errors, spread, usual = Expansion.of(estimate), estimate.family, None, 0.0
         root = np.transpose(np.linalg.qr(expansion.at_data() / n, mode="r"))
-        if family.linear:
-            family = _error_family(estimate, expansion.held_out_eta(), 0)
+        if errors.linear:
+            errors, spread = _errors(estimate, expansion.held_out_eta(), 0)
             usual = float(np.median(np.square(expansion.z @ root).sum(axis=1)))
-        return cls(family, centre, n - 1, None, expansion.basis, root, usual)
+        return cls(errors, centre, n - 1, None, expansion.basis, root, usual, spread)
 
     def bounds(
         self, x: Floats, columns: Ints, eta: Floats, weights: Floats, level: float
@@ -66,7 +68,8 @@ class Forecast:
         if isinstance(self.family, GLMFamily):
             return _quantile_bounds(self.family, eta, variance, weights, level)
         centre = eta + self.centre / np.sqrt(weights)
-        spread = np.sqrt(self.family.scale**2 / weights + variance)
+        scale = self.family.scale * (1.0 if self.spread is None else self.spread(x, columns))
+        spread = np.sqrt(scale**2 / weights + variance)
         reach = -stdtrit(self.freedom, (1 - level) / 2) * spread
         return centre - reach, centre + reach
 
@@ -87,15 +90,26 @@ def _quantile_bounds(
     return bounds[0], bounds[1]
 
 
-def _error_family(estimate: Estimate, eta: Floats, fitted: int) -> Family:
-    """With the SD of all but gross errors.
+def _errors(estimate: Estimate, eta: Floats, fitted: int) -> tuple[Family, Spread | None]:
+    """The family with the SD of all but gross errors, and how that varies along the model's terms.
 
     The loss's own scale may be inflated by outliers, or too small for errors with long tails.
     """
-    family, sample, settings = estimate.datafit.family, estimate.data.sample, estimate.settings
+    family, data, settings = estimate.family, estimate.data, estimate.settings
     if not family.linear or settings.scale is not None:
-        return family
+        return family, None
+    sample, spread = replace(data.sample, spread=1.0), None
     eta = eta + estimate.datafit.error_centre(estimate.eta) / np.sqrt(sample.weights)
+    if settings.adaptive_loss and not fits_exactly(family, sample):
+        terms, errors = estimate.slopes + 1, family.pearson_residuals(sample, eta)
+        terms = terms if len(terms) <= data.most_terms else terms[:0]
+        spread = Spread.of(data, estimate.coef, errors, estimate.weights, terms)
+        sample = replace(sample, spread=1.0 if spread is None else spread(data.x))
     scores = family.estimated(settings.loss, sample, eta, fitted).normal_scores(sample, eta)
     rows = (np.abs(scores) <= _GROSS) | (not settings.loss.robust)
-    return family.estimated(Classical(), sample.take(rows), eta[rows], fitted)
+    family = family.estimated(Classical(), sample.take(rows), eta[rows], fitted)
+    if (assessment := estimate.assessment) is not None:
+        own = family.scale**2 * np.mean(sample.spread**2) * (1 + fitted / len(eta))
+        short = assessment.chance * max(assessment.error - own, 0) / own
+        family = replace(family, scale=family.scale * np.sqrt(1 + short))
+    return family, spread

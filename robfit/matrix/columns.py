@@ -1,7 +1,9 @@
 """The design as the solvers see it: centred, scaled, and orthonormal within each group."""
 
-from dataclasses import dataclass, fields, replace
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 from scipy.linalg import lapack
@@ -25,6 +27,8 @@ class Standardization:
     spread: Floats  # 1 for a constant column
     lengths: Floats  # the Euclidean length of each standardized column
     rotations: dict[int, tuple[Floats, Floats]]  # group -> matrices to and from its basis
+    # An interaction's group -> its margins' columns, and the regression on them that it lacks.
+    margins: dict[int, tuple[Ints, Floats]] | None = field(default=None, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.centre)
@@ -62,29 +66,59 @@ class Standardization:
     def to_data(self, solution: Solution) -> Solution:
         """The same fit with coefficients in the data's units."""
         columns, values = self._whole_groups(solution)
-        values = self._rotated(columns, values, 1) / self.spread[columns]
+        own = self._rotated(columns, values, 1)
+        values = own.copy()
+        for block, lower, regression in self._nested(columns):
+            values[lower] -= regression @ own[block]
+        values /= self.spread[columns]
         values[0] -= values @ self.centre[columns]
         return Solution(columns, values, solution.lam, solution.converged)
 
     def from_data(self, solution: Solution) -> Solution:
         columns, values = self._whole_groups(solution)
         values[0] += values @ self.centre[columns]
-        values = self._rotated(columns, values * self.spread[columns], 0)
+        values = self._own(columns, values * self.spread[columns])
         return replace(solution, columns=columns, values=values * (self.lengths[columns] > 0))
 
     def basis(self, columns: Ints) -> Floats:
         """The matrix that turns these slopes, whole groups, from the data's units into ours."""
-        return self._rotated(columns, np.diag(self.spread[columns]), 0)
+        return self._own(columns, np.diag(self.spread[columns]))
+
+    def with_margins(self, groups: Ints) -> Ints:
+        """The groups, followed by those of their margins that are not among them."""
+        if not self.margins:
+            return groups
+        lower = (self.group_of[self.margins[g][0]] for g in groups if g in self.margins)
+        return np.fromiter(dict.fromkeys(chain(groups, *lower)), dtype=int)
 
     def _whole_groups(self, solution: Solution) -> tuple[Ints, Floats]:
-        columns = self.members(self.groups_in(np.concatenate(([0], solution.support))))[0]
+        groups = self.groups_in(np.concatenate(([0], solution.support)))
+        columns = self.members(self.with_margins(groups))[0]
         return columns, solution.dense(len(self))[columns]
 
+    def _own(self, columns: Ints, values: Floats) -> Floats:
+        for block, lower, regression in self._nested(columns):
+            values[lower] += regression @ values[block]
+        return self._rotated(columns, values, 0)
+
+    def _blocks(self, columns: Ints, groups: Container[int]) -> Iterator[tuple[int, slice]]:
+        """Where each of these groups stands among the columns, from the last group to the first."""
+        found, firsts = np.unique(self.group_of[columns], return_index=True)
+        for group, first in zip(found[::-1].tolist(), firsts[::-1], strict=True):
+            if group in groups:
+                yield group, slice(first, first + self.starts[group + 1] - self.starts[group])
+
+    def _nested(self, columns: Ints) -> Iterator[tuple[slice, Ints, Floats]]:
+        """Each interaction's place, its margins' places and its regression on them."""
+        if self.margins:
+            place = np.zeros(len(self), dtype=int)
+            place[columns] = np.arange(len(columns))
+            for group, block in self._blocks(columns, self.margins):
+                yield block, place[self.margins[group][0]], self.margins[group][1]
+
     def _rotated(self, columns: Ints, values: Floats, direction: int) -> Floats:
-        for group, matrices in self.rotations.items():
-            block = self.group_of[columns] == group
-            if block.any():
-                values[block] = matrices[direction] @ values[block]
+        for group, block in self._blocks(columns, self.rotations) if self.rotations else ():
+            values[block] = self.rotations[group][direction] @ values[block]
         return values
 
 
@@ -97,7 +131,7 @@ class Columns(Standardization):
     @property
     def standardization(self) -> Standardization:
         """Without the matrix."""
-        parts = {field.name: getattr(self, field.name) for field in fields(Standardization)}
+        parts = {part.name: getattr(self, part.name) for part in fields(Standardization)}
         return Standardization(**parts)
 
     def without(self, single: Ints) -> "Columns":
@@ -122,12 +156,14 @@ def standardize(
     starts: Ints | None = None,
     rotate: bool = True,
     excluded: Ints | None = None,
+    margins: dict[int, Ints] | None = None,
 ) -> Columns:
     """Standardize under the weights; `starts` has the groups' bounds among the columns of x.
 
     A column or group that varies only in rows of weight 0 is standardized on all rows. Without
     `rotate` the columns of a group share one spread, so that their norm keeps the data's units.
-    The `excluded` rows of z are set to 0.
+    The `excluded` rows of z are set to 0. A group with `margins` stands for what those columns
+    leave of it, so it cannot enter without them, and does not depend on their origin or baseline.
     """
     n, p = x.shape
     z = np.empty((p + 1, n))
@@ -148,8 +184,11 @@ def standardize(
         constant = moments[1, flat] == 0  # its coefficient in a start belongs to the intercept
         moments[0, flat[constant]], moments[1, flat[constant]] = intercept * again[constant, 0], 1
     bounds = np.arange(p + 2) if starts is None else np.concatenate(([0], starts + 1))
-    rotations = {}
-    for group in np.flatnonzero(np.diff(bounds) > 1).tolist():
+    rotations, nested = {}, {}
+    for group, lower in sorted((margins or {}).items(), reverse=True):
+        block = slice(bounds[group + 1], bounds[group + 2])
+        nested[group + 1] = lower, _residualize(z[block], z[lower], shares)
+    for group in sorted({*np.flatnonzero(np.diff(bounds) > 1).tolist(), *nested}):
         block = slice(bounds[group], bounds[group + 1])
         spread = moments[1, block]
         rotations[group] = _orthonormal(z[block], shares) if rotate else _one_spread(spread)
@@ -157,7 +196,17 @@ def standardize(
             part = z[block, first : first + 8 * _COPY_ROWS]
             part[:] = rotations[group][1].T @ part
         moments[2, block] = np.sqrt(np.einsum("ji,ji->j", z[block], z[block]))
-    return Columns(bounds, moments[0], moments[1], moments[2], rotations, Dense(z, moments[2]))
+    return Columns(
+        bounds, moments[0], moments[1], moments[2], rotations, Dense(z, moments[2]), margins=nested
+    )
+
+
+def _residualize(block: Floats, lower: Floats, shares: Floats) -> Floats:
+    """Take the regression on the lower columns off the block, in place, and return it."""
+    regression = np.linalg.lstsq(weighted_gram(lower, shares), lower * shares @ block.T, 1e-12)[0]
+    block -= regression.T @ lower
+    block[np.square(block).mean(axis=1) < _ALIASED] = 0
+    return regression
 
 
 def _one_spread(spread: Floats) -> tuple[Floats, Floats]:

@@ -40,7 +40,12 @@ class Dense:
         total, step = np.zeros((self.rows, self.rows)), max(1, _BLOCK_CELLS // self.rows)
         for at in range(0, len(columns), step):
             block = self.z[columns[at : at + step]]
-            total += (block.T * factors[at : at + step]) @ block
+            part = factors[at : at + step]
+            if part.min() < 0:
+                total += (block.T * part) @ block
+            else:  # NumPy halves the work of a symmetric product
+                block *= np.sqrt(part)[:, None]
+                total += block.T @ block
         return total
 
     def block(self, columns: Ints | None = None) -> Floats:

@@ -30,8 +30,12 @@ class Solution:
         """The coefficients of some columns."""
         return self.dense(max(columns.max(initial=0), self.columns.max(initial=0)) + 1)[columns]
 
-    def predict(self, x: Floats) -> Floats:
-        """The linear predictor without an offset, for coefficients in the units of x."""
+    def predict(self, x: Floats, columns: Ints | None = None) -> Floats:
+        """The linear predictor without an offset. x holds these sorted columns, or else all."""
+        if columns is not None:
+            return Solution(
+                np.arange(len(columns) + 1), self.at(np.append(0, columns + 1))
+            ).predict(x)
         slopes = (self.columns > 0) & (self.values != 0)
         intercept = self.values[self.columns == 0].sum()
         if 4 * slopes.sum() > x.shape[1]:

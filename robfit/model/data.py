@@ -25,6 +25,7 @@ class Data:
     excluded: Ints  # columns, numbered as in a Solution, that are fixed at 0
     units: Ints | None = None  # rows with one code stay together in a fold
     clusters: Ints | None = None  # (rows, ways): the codes of dependent rows, in one way or two
+    margins: dict[int, Ints] | None = None  # group -> the columns that must come with it
 
     @classmethod
     def of(cls, design: Design, settings: Settings, units: Ints | None = None) -> Self:
@@ -41,7 +42,13 @@ class Data:
         for name in settings.unpenalized:
             factors[_groups_named(design, starts, "unpenalized", name)] = 0
         excluded = np.zeros(0, dtype=int)
-        return cls(design.x, sample, design.intercept, starts, factors, excluded, units)
+        margins = (
+            _margins(design, starts)
+            if settings.hierarchy and (settings.penalty.selects or settings.penalty.dense)
+            else None
+        )
+        layout = design.intercept, starts, factors, excluded
+        return cls(design.x, sample, *layout, units, margins=margins)
 
     def take(self, rows: Ints | Bools) -> Self:
         units = None if self.units is None else self.units[rows]
@@ -54,17 +61,35 @@ class Data:
         """The unpenalized columns, numbered as in a Solution, without the intercept."""
         return self.columns_of(self.factors == 0)
 
+    @property
+    def most_terms(self) -> int:
+        """The largest model that is refitted or scored: larger ones come near interpolating."""
+        n, p = self.x.shape
+        return max(1, min(n - 2, 2 * n // 3 if p < n else n // 2))
+
     def columns_of(self, groups: Bools) -> Ints:
         """The groups' columns, numbered as in a Solution."""
         return np.flatnonzero(np.repeat(groups, np.diff(self.starts))) + 1
 
     def whole_groups(self, columns: Ints) -> Ints:
-        """The columns of every group that has one of these."""
-        if len(self.factors) == self.x.shape[1]:
+        """The columns of every group that has one of these, and of those groups' margins."""
+        if len(self.factors) == self.x.shape[1] and not self.margins:
             return columns
         touched = np.zeros(len(self.factors), dtype=bool)
         touched[np.searchsorted(self.starts, columns - 1, side="right") - 1] = True
-        return self.columns_of(touched)
+        lower = [(self.margins or {}).get(group, columns[:0]) for group in np.flatnonzero(touched)]
+        return np.unique(np.concatenate([self.columns_of(touched), *lower]))
+
+
+def _margins(design: Design, starts: Ints) -> dict[int, Ints] | None:
+    if not design.margins:
+        return None
+    bounds = np.searchsorted(design.term_of, np.arange(len(design.term_names) + 1)) + 1
+    return {
+        group: np.concatenate([np.arange(bounds[t], bounds[t + 1]) for t in design.margins[term]])
+        for group, term in enumerate(design.term_of[starts[:-1]].tolist())
+        if term in design.margins
+    }
 
 
 def _groups_named(design: Design, starts: Ints, argument: str, name: str) -> Ints:

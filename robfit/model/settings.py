@@ -9,7 +9,7 @@ import numpy as np
 from robfit.errors import InputError, require, require_number
 from robfit.objective.families import Family
 from robfit.objective.leverage import Leverage
-from robfit.objective.losses import Loss
+from robfit.objective.losses import Loss, SmoothLoss
 from robfit.objective.penalties import Penalty
 from robfit.parallel import Progress, check_workers
 
@@ -32,9 +32,11 @@ class Settings:
     seed: int = 0
     n_jobs: int = 1
     progress: Progress = "auto"
+    hierarchy: bool = False
+    adaptive_loss: bool = False  # was the loss left to "auto"?
 
     def __post_init__(self) -> None:
-        for name in ("relax", "standardize", "group_terms"):
+        for name in ("relax", "standardize", "group_terms", "hierarchy"):
             value = getattr(self, name)
             require(isinstance(value, bool | np.bool_), name, value, "True or False")
         check_workers(self.n_jobs, self.progress)
@@ -52,6 +54,11 @@ class Settings:
     def convex(self) -> bool:
         """Is the objective so, and its minimum the same from any start?"""
         return self.loss.convex and self.family.linear and len(self.penalty.pieces) == 1
+
+    @property
+    def learns(self) -> bool:
+        """Should the start weigh a dense fit? A convex problem takes too little from its start."""
+        return isinstance(self.loss, SmoothLoss) and (self.penalty.dense or not self.convex)
 
     def in_worker(self) -> Self:
         """For a fit that is itself one of many tasks."""

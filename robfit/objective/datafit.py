@@ -64,9 +64,11 @@ class DataFit(ABC):
         """
         family, sample, cap = self.family, self.sample, np.inf
         if self.loss.robust:
-            scales = [reweighted_scale(family.deviance_residuals(sample, eta)) for eta in etas]
+            ties = sample.ties if family.linear else None
+            residuals = (family.deviance_residuals(sample, eta) for eta in etas)
+            scales = [reweighted_scale(r / sample.spread, 0, ties) for r in residuals]
             least = np.nanmin(scales).clip(family.scale / 10)  # that of an exact fit may be 0
-            cap = OUTLIER_CUTOFF * np.clip(least, *family.scale_range())
+            cap = OUTLIER_CUTOFF * np.clip(least, *family.scale_range()) * sample.spread
         return (np.fmin(np.abs(family.deviance_residuals(sample, eta)), cap) ** 2 for eta in etas)
 
     @abstractmethod
@@ -97,10 +99,10 @@ class ResidualFit(DataFit):
 
     def __init__(self, family: Family, loss: SmoothLoss, sample: Sample) -> None:
         super().__init__(family, loss, sample)
-        root = np.sqrt(sample.weights)
-        self._per_residual = sample.stretch * root / family.scale
+        root, scale = np.sqrt(sample.weights), family.scale * sample.spread
+        self._per_residual = sample.stretch * root / scale
         self._y = np.clip(sample.y, -_FARTHEST * family.scale, _FARTHEST * family.scale)
-        self._score_size = sample.leverage * root * family.scale
+        self._score_size = sample.leverage * root * scale
         self._curvature_size = self._score_size * self._per_residual
 
     def _argument(self, eta: Floats) -> Floats:

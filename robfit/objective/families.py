@@ -147,12 +147,12 @@ class Gaussian(Family):
     deviance_residuals = pearson_residuals
 
     def normal_scores(self, sample: Sample, eta: Floats) -> Floats:
-        return self.pearson_residuals(sample, eta) / self.scale
+        return self.pearson_residuals(sample, eta) / sample.spread / self.scale
 
     def estimated(self, loss: Loss, sample: Sample, eta: Floats, fitted: int) -> Self:
-        residuals = self.pearson_residuals(sample, eta)
+        residuals = self.pearson_residuals(sample, eta) / sample.spread
         if loss.robust:
-            scale = float(reweighted_scale(residuals, fitted))
+            scale = float(reweighted_scale(residuals, fitted, sample.ties))
         else:
             scale = float(np.hypot.reduce(residuals) / np.sqrt(max(len(eta) - fitted, 1)))
         return replace(self, scale=max(scale, rounding_scale(sample)))

@@ -111,7 +111,9 @@ class Weigher:
     def applied(self, sample: Sample, x: Floats) -> "WeighedSample":
         weights = np.min([limit.weights(x) for limit in self.limits], axis=0)
         stretch = self.kind.stretch(np.maximum(weights, _LEAST_STRETCH))
-        return WeighedSample(sample.y, sample.weights, sample.offset, weights, stretch, self)
+        return WeighedSample(
+            sample.y, sample.weights, sample.offset, weights, stretch, self, spread=sample.spread
+        )
 
 
 @dataclass(frozen=True)
@@ -119,10 +121,6 @@ class WeighedSample(Sample):
     """A sample that remembers where its leverage weights came from."""
 
     weigher: Weigher | None = None
-
-    def take(self, rows: Ints | Bools) -> "WeighedSample":
-        *arrays, weigher = vars(self).values()
-        return WeighedSample(*(values[rows] for values in arrays), weigher)  # type: ignore[call-arg]
 
 
 class Mallows(Leverage):

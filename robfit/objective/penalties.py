@@ -20,6 +20,7 @@ class Penalty(Option):
     alpha: float = 1.0
     adaptive: ClassVar[bool] = False  # divide each term's penalty by its size in a first fit
     penalizes: ClassVar[bool] = True
+    dense: ClassVar[bool] = False  # does it need the fit under a learned prior?
 
     def __post_init__(self) -> None:
         require_number("alpha", self.alpha, 0, 1, "[]")
@@ -89,6 +90,29 @@ class Ridge(Penalty):
     @property
     def label(self) -> str:
         return "ridge"
+
+
+@dataclass(frozen=True)
+class Learned(Penalty):
+    """The posterior mean under a prior that is learned from the data: a mixture of normals.
+
+    It shrinks each term as far as terms like it deserve, so it suits few effects and many. As a
+    penalty it is a ridge with a factor for each term, at lambda 1.
+
+    Examples
+    --------
+    >>> import robfit
+    >>> m = robfit.fit("stack.loss ~ .", robfit.datasets.load("stackloss"), penalty="learned")
+    >>> m.penalty
+    Learned()
+    """
+
+    alpha = 0.0
+    dense = True
+
+    @property
+    def label(self) -> str:
+        return "learned prior"
 
 
 @dataclass(frozen=True)

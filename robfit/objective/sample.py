@@ -1,11 +1,13 @@
 """The rows of a fit, apart from their predictors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from robfit.arrays import Bools, Floats, Ints
+from robfit.objective.scales import Ties
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Sample:
     offset: Floats
     leverage: Floats
     stretch: Floats
+    spread: Floats | float = field(default=1.0, kw_only=True)  # a row's own scale over the fit's
 
     @classmethod
     def plain(cls, y: Floats, weights: Floats, offset: Floats) -> Self:
@@ -31,4 +34,9 @@ class Sample:
         return len(self.y)
 
     def take(self, rows: Ints | Bools) -> Self:
-        return type(self)(*(values[rows] for values in vars(self).values()))
+        parts = {part.name: getattr(self, part.name) for part in fields(self)}
+        return replace(self, **{k: v[rows] for k, v in parts.items() if isinstance(v, np.ndarray)})
+
+    @cached_property
+    def ties(self) -> Ties | None:
+        return Ties.of(self.y, self.weights)

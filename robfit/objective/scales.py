@@ -1,13 +1,17 @@
 """Robust scales of residuals. Each works along the last axis."""
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 from scipy.special import ndtr
 
-from robfit.arrays import Floats, Ints
+from robfit.arrays import Bools, Floats, Ints
 from robfit.objective.losses import Tukey
 
 OUTLIER_CUTOFF = 3.0  # in scales: 0.27% of normal residuals lie beyond
 BREAKDOWN_LOSS = Tukey(c=1.54764)  # its mean under the normal is half its maximum
+_MANY_TIES = 0.15  # a smaller share of rows at one value cannot shrink a median by much
 NORMAL_MEDIAN = 0.6744897501960817
 
 
@@ -40,14 +44,35 @@ def truncated_variance(cutoff: float) -> float:
     return float(1 - 2 * cutoff * density / (2 * ndtr(cutoff) - 1))
 
 
-def reweighted_scale(residuals: Floats, fitted: Ints | int = 0) -> Floats:
+@dataclass(frozen=True)
+class Ties:
+    """Equal responses, which a fit can match exactly without explaining anything."""
+
+    others: Bools  # the rows off the commonest value
+    step: float  # the least distance between two values, at the median weight
+
+    @classmethod
+    def of(cls, y: Floats, weights: Floats) -> Self | None:
+        values, counts = np.unique(y, return_counts=True)
+        if not 1 < len(values) < len(y):
+            return None
+        step = np.diff(values).min() * np.sqrt(np.median(weights))
+        return cls(y != values[counts.argmax()], float(step))
+
+
+def reweighted_scale(residuals: Floats, fitted: Ints | int = 0, ties: Ties | None = None) -> Floats:
     """The standard deviation of the residuals within the outlier cutoff.
 
-    Far outliers inflate an M-scale (by 65% if they are 30% of the rows) but not this.
+    Far outliers inflate an M-scale (by 65% if they are 30% of the rows) but not this. Ties cannot
+    close the window: it holds the neighbouring values of y, and is as wide as the other rows' own.
     """
-    scale, sizes = median_scale(residuals, fitted), np.abs(residuals)
+    scale, sizes, least = median_scale(residuals, fitted), np.abs(residuals), np.array(1e-150)
+    if ties is not None:
+        least = np.maximum(least, ties.step / 2)
+        if ties.others.mean() < 1 - _MANY_TIES:
+            least = np.maximum(least, reweighted_scale(residuals[..., ties.others]))
     for _ in range(4):
-        unit = np.maximum(scale, 1e-150)[..., None]
+        unit = np.maximum(scale, least)[..., None]
         inside = sizes <= OUTLIER_CUTOFF * unit
         squares = np.square(np.where(inside, sizes, 0) / unit).sum(axis=-1)
         freedom = np.maximum(inside.sum(axis=-1) - fitted, 1)

@@ -1,16 +1,13 @@
 """What is wrong with a fit: said in a warning when it is made, and again in its summary."""
 
-import numpy as np
-
 from robfit.design import Design
 from robfit.estimate.record import Estimate
-from robfit.inference.outliers import Outliers
 from robfit.report.wording import some
 from robfit.tuning.rules import Trace
 
 
 def concerns(design: Design, estimate: Estimate) -> list[str]:
-    found = (_unconverged(estimate), _separated(design, estimate), _tied(design, estimate))
+    found = (_unconverged(estimate), _separated(design, estimate))
     return [message for message in (*found, estimate.concern) if message]
 
 
@@ -37,22 +34,4 @@ def _separated(design: Design, estimate: Estimate) -> str:
         f"Separation: the selected terms predict {design.response} perfectly in some rows, so the "
         "unpenalized estimates are infinite. A weak ridge holds them finite: their sizes are "
         "arbitrary, and they have no Wald intervals."
-    )
-
-
-def _tied(design: Design, estimate: Estimate) -> str:
-    """A robust scale is that of the best-fitted half of the rows, which ties bring to 0 or near."""
-    settings, y = estimate.settings, estimate.data.sample.y
-    if not (settings.loss.robust and settings.family.has_scale) or settings.scale is not None:
-        return ""
-    values, counts = np.unique(y, return_counts=True)
-    share, mode = counts.max() / len(y), values[counts.argmax()]
-    if not 0.25 <= share < 1 or counts.max() < 2:
-        return ""
-    if share < 0.5 and Outliers(estimate).flagged[y != mode].mean() <= 0.5:
-        return ""
-    return (
-        f"{share:.0%} of {design.response} is tied at {mode:.10g}, so a robust "
-        "fit can match those rows exactly and call the others outliers. For counts or classes "
-        'use family="poisson" or "binomial"; otherwise fix scale=, or use loss="classical".'
     )

@@ -15,6 +15,8 @@ from robfit.model.data import Data
 from robfit.model.refit import Refitter
 from robfit.options import Options
 from robfit.parallel import Progress, numerics, run_tasks, task_seeds
+from robfit.tuning.automatic import Automatic
+from robfit.tuning.ebic import EBIC
 
 _SPANNED = 1e-10  # share of a column's variance below which nothing of it is left
 _MOST_DRAWS = 20  # for one resample that can be fitted
@@ -62,9 +64,11 @@ def bootstrap_intervals(
     require(resamples >= least, "resamples", resamples, f"at least {least} for level={level:g}")
     columns = np.asarray(columns, dtype=int)
     settings = replace(options.settings, loss=estimate.settings.loss)  # trimming by a share of rows
-    job = _Bootstrap(estimate.data, replace(options, settings=settings), columns)
+    rule = EBIC() if isinstance(options.rule, Automatic) else options.rule  # it must be refitted
+    job = _Bootstrap(estimate.data, Options(settings, rule), columns)
     with numerics():
-        _check_refit(estimate)
+        if not isinstance(options.rule, Automatic):
+            _check_refit(estimate)
         seeds = task_seeds(seed, resamples)
         draws = np.array(run_tasks(_Bootstrap.draw, job, seeds, n_jobs, progress, "bootstrap"))
         lower = _quantile(draws[:, 0], (1 - level) / 2)

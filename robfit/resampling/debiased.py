@@ -97,7 +97,8 @@ def _sparse_fit(estimate: Estimate, options: Options) -> Estimate:
     Terms that were chosen to predict have soaked up noise, and with it part of every effect.
     """
     penalized = estimate.data.factors.any()
-    if not estimate.shrunk and (options.rule.sparing or not penalized):
+    sparing = options.rule.sparing and not estimate.settings.penalty.dense
+    if not estimate.shrunk and (sparing or not penalized):
         return estimate
     settings, rule = replace(estimate.settings.in_worker(), l1_bound=None), options.rule
     if penalized:

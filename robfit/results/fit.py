@@ -1,5 +1,6 @@
 """A fitted model. It labels results, and leaves the work to `inference` and `report`."""
 
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -451,7 +452,8 @@ class Fit(Result):
         """
         valid = ("subsamples", "false_selections", "terms", "seed", *_WORK)
         settings = settings_for(self._model.settings, settings, valid, "stability()")
-        return Stability(**vars(stability(self._design, self._estimate, **settings)))
+        estimate = replace(self._estimate, settings=self._options.settings)  # auto selects by SCAD
+        return Stability(**vars(stability(self._design, estimate, **settings)))
 
     def update(self, formula: str | None = None, data: Any = None, **options: Any) -> "Fit":
         """Fit again with changes.
@@ -560,6 +562,8 @@ class Fit(Result):
         design, estimate = self._design, self._estimate
         weigher = getattr(estimate.datafit.sample, "weigher", None)
         columns = expansion.basis.slopes if weigher is None else np.arange(len(design.names))
+        if estimate.spread is not None:
+            columns = np.union1d(columns, estimate.spread.columns)
         given = rows_of(design, newdata, columns, offset, estimate.has_offset, response=True)
         prior = self._prior(newdata, given, weights)
         assert given.y is not None
@@ -569,6 +573,8 @@ class Fit(Result):
             rows = NewRows(given.x[known], given.offset[known], given.index[known], given.y[known])
             sample = checked_sample(design, estimate.datafit.family, rows, prior[known])
             sample = sample if weigher is None else weigher.applied(sample, rows.x)
+            if estimate.spread is not None:
+                sample = replace(sample, spread=estimate.spread(rows.x, columns))
             eta = linear_predictor(estimate.coef, rows, columns)
             score = estimate.datafit.on(sample).derivatives(eta)[0]
             z = expansion.basis.rows(rows.x, columns)

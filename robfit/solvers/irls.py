@@ -22,7 +22,7 @@ from robfit.solvers.working_set import WorkingSet
 MAX_STEPS = 500  # at one lambda
 _LEAST_DAMPING, _MOST_DAMPING = 1e-3, 1e8
 _ROUNDING = 4e-16
-_LONGEST_LEAP = 20.0  # on a link's scale, beyond doubling
+_LONGEST_LEAP = 20.0  # on a link's scale or in residual scales, beyond doubling
 
 Tables = tuple[Ints, Floats, Floats, float]
 
@@ -129,16 +129,23 @@ class SmoothSolver(Solver):
     def _wide(self) -> WideModel:
         return WideModel(self.columns.matrix, len(self.columns))
 
-    def _safe_part(self, eta: Floats) -> float:
-        """A GLM's loss is flat far out, and a step that leaps there never comes back."""
-        leaps = np.abs(eta - self.eta) / (_LONGEST_LEAP + np.abs(self.eta))
-        return float(1 / leaps.max(where=self._counted, initial=1))
+    def _safe_part(self, coef: Floats, eta: Floats) -> float:
+        """A bounded loss or a GLM's is flat far out, and a step that leaps there never returns."""
+        datafit, work = self.datafit, self._set
+        if not datafit.family.linear:
+            leaps = np.abs(eta - self.eta) / (_LONGEST_LEAP + np.abs(self.eta))
+            return float(1 / leaps.max(where=self._counted, initial=1))
+        if datafit.loss.convex:
+            return 1.0
+        slopes = np.abs(work.coef).max(where=work.columns > 0, initial=0)
+        limit = _LONGEST_LEAP * datafit.family.scale + slopes
+        return float(limit / np.abs(coef - work.coef).max(initial=limit))
 
     def _advance(self, coef: Floats, weights: Floats, lam: float) -> float:
         """Move towards `coef` as far as lowers the objective; returns the share of the way."""
         work, tables = self._set, self._tables(lam)
         eta = self.columns.matrix.combine(work.columns, coef - work.coef, self.eta)
-        if not self.datafit.family.linear and (part := self._safe_part(eta)) < 1:
+        if (part := self._safe_part(coef, eta)) < 1:
             coef, eta = work.coef + part * (coef - work.coef), self.eta + part * (eta - self.eta)
         moved = eta if self._all_count else np.where(self._counted, eta, self.eta)
         for share in (1.0, 0.4, 0.16):

@@ -13,6 +13,7 @@ from robfit.objective.penalties import Lasso, Penalty
 from robfit.solvers import descent
 from robfit.solvers.descent import FACTOR, RIDGE, UNIT
 
+_RIGID = 1e8  # a curvature beside which the loss's own is nothing
 LASSO_PIECES = np.array(Lasso().pieces)
 
 
@@ -81,13 +82,22 @@ class Shrinkage:
         self, columns: Standardization, solution: Solution
     ) -> tuple[Ints, Floats, csr_array]:
         """The active groups' columns, and the gradient and Hessian there in the data's units."""
-        groups, dense = columns.groups_in(solution.support), solution.dense(len(columns))
+        groups = columns.with_margins(columns.groups_in(solution.support))
+        dense = solution.dense(len(columns))
         gradients, hessians = [], []
-        for part in np.array_split(groups, len(groups) // 200 + 1):
+        for part in np.array_split(groups, 1 if columns.margins else len(groups) // 200 + 1):
             (members, starts), every = columns.members(part), np.arange(len(part))
             gradient, hessian = np.zeros(len(members)), np.zeros((len(members), len(members)))
             tables = (starts, self.pieces, self.scales[part], float(solution.lam))
             descent.add_penalty_terms(gradient, hessian, every, dense[members], *tables, 1.0)
+            if columns.margins:  # one that is in only for its interaction's sake stays at its kink
+                sizes, kinked = (
+                    np.abs(dense[members]),
+                    self.entry_slopes[columns.group_of[members]] > 0,
+                )
+                stuck = np.flatnonzero(kinked & (sizes <= 1e-9 * sizes.max(initial=0)))
+                hessian[stuck], hessian[:, stuck], gradient[stuck] = 0, 0, 0
+                hessian[stuck, stuck] = _RIGID
             basis = columns.basis(members)
             gradients.append(basis.T @ gradient)
             hessians.append(csr_array(basis.T @ hessian @ basis))

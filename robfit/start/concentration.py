@@ -28,7 +28,8 @@ def working(family: Family, sample: Sample, eta: Floats) -> tuple[Floats, Floats
     if family.linear:
         return np.broadcast_to(sample.weights, eta.shape), sample.y - eta
     mean, slope = family.mean(eta), family.mean_slope(eta)
-    weights = np.nan_to_num(sample.weights * slope / family.variance(mean) * slope, posinf=0)
+    variance = np.maximum(family.variance(mean), 1e-16 * mean * mean)  # a chance may round to 1
+    weights = np.nan_to_num(sample.weights * slope / variance * slope, posinf=0)
     return weights, np.clip(np.nan_to_num((sample.y - mean) / slope), -20, 20)
 
 
@@ -43,6 +44,8 @@ def concentrate(
     """Fit the kept rows, keep those that the fit suits, and so on. Returns coef and eta."""
     eta = np.broadcast_to(family.initial_eta(sample.y, sample.weights), kept.shape)
     least = OUTLIER_CUTOFF * bounded_scale(family, sample, np.zeros(1))
+    if family.linear and sample.ties is not None:
+        least = np.maximum(least, sample.ties.step)
     for cutoff in (*_CUTOFFS, None):
         weights, residuals = working(family, sample, eta)
         coef = least_squares(columns, weights * kept, eta - sample.offset + residuals)
@@ -65,9 +68,9 @@ def scaled_residuals(
     family: Family, sample: Sample, eta: Floats, fitted: Ints, robust: bool
 ) -> tuple[Floats, Floats]:
     """Each fit's scale, and its deviance residuals in units of that."""
-    residuals = np.nan_to_num(family.deviance_residuals(sample, eta), nan=1e300)
+    residuals = np.nan_to_num(family.deviance_residuals(sample, eta), nan=1e300) / sample.spread
     if robust:
-        scale = reweighted_scale(residuals, fitted)
+        scale = reweighted_scale(residuals, fitted, sample.ties if family.linear else None)
     else:
         scale = np.hypot.reduce(residuals, axis=1) / np.sqrt(np.maximum(len(sample) - fitted, 1))
     scale = bounded_scale(family, sample, scale)

@@ -11,18 +11,34 @@ from robfit.model.refit import Refit
 from robfit.model.settings import Settings
 from robfit.objective.datafits import datafit_for
 from robfit.start.cells import Cells
-from robfit.start.refinement import Start, refine, refining_loss
+from robfit.start.dense import few_terms_suffice, reconsidered
+from robfit.start.full_model import full_model_start
+from robfit.start.refinement import Start, refine, refining_loss, with_spread
 from robfit.start.s_estimate import s_start
 from robfit.start.search import Search
 from robfit.start.subsets import subsample
+from robfit.start.uneven import uneven
 
 SEARCH_ROWS = 2000  # the search takes a subsample of larger data, and leaves weak terms to the path
 _CHANCE_DEVIANCE = 3.84
 
 
 def initial_estimate(data: Data, settings: Settings) -> Start:
+    """A sparse fit to the bulk of the rows; then its spread; then a dense fit, if that may win."""
     _check_size(data, settings)
-    return sparse_start(data, settings)
+    data = replace(data, sample=replace(data.sample, spread=1.0))  # a resample finds its own
+    rng = np.random.default_rng(settings.seed)
+    part, search = _search(data, settings, rng)
+    if not data.factors.any():
+        return _unpenalized_start(data, settings, part, search, rng)
+    start = refine(data, settings, search.coefficients(search.run(rng)), settings.family)
+    start = uneven(data, settings, start)
+    if not settings.learns:
+        return start
+    few = not settings.penalty.dense and few_terms_suffice(
+        with_spread(part, start), settings, search.cells, start
+    )
+    return start if few else reconsidered(with_spread(data, start), settings, start)
 
 
 def path_start(data: Data, settings: Settings) -> Start:
@@ -34,22 +50,28 @@ def path_start(data: Data, settings: Settings) -> Start:
     return median_start(data, settings)
 
 
-def sparse_start(data: Data, settings: Settings) -> Start:
-    """The best fit of few terms to the bulk of the rows; with no penalty, the S-estimate."""
+def _search(data: Data, settings: Settings, rng: np.random.Generator) -> tuple[Data, Search]:
+    """The search, and the rows that it sees."""
     loss, family, n = settings.loss, settings.family, len(data.sample)
     fixed = np.append(np.zeros(int(data.intercept), int), data.free)
     unpenalized = bool(not data.factors.any() and len(fixed) and loss.robust)
     # A convex loss gives way to bad leverage wherever it starts, unless leverage weights help it.
     thorough = unpenalized or bool(settings.leverage) or not (loss.convex and family.linear)
-    rng = np.random.default_rng(settings.seed)
     size = max(SEARCH_ROWS if thorough else SEARCH_ROWS // 2, 10 * len(fixed))
     part = data.take(subsample(data.x, size, rng)) if n > 1.5 * size else data
     cells = Cells.of(part.x, data.intercept, clip=loss.robust, rough=not thorough)
-    search = Search(cells, part.sample, family, fixed, loss.robust, thorough)
-    if unpenalized and family.linear:
-        return s_start(data, settings, search, rng)
+    return part, Search(cells, part.sample, family, fixed, loss.robust, thorough)
+
+
+def _unpenalized_start(
+    data: Data, settings: Settings, part: Data, search: Search, rng: np.random.Generator
+) -> Start:
+    loss, family = settings.loss, settings.family
+    robust = bool(loss.robust and len(search.fixed))
+    if robust and family.linear:
+        return full_model_start(data, settings, s_start(data, settings, search, rng))
     coef = search.coefficients(search.run(rng))
-    if unpenalized and loss.convex:
+    if robust and loss.convex:
         classical = search.coefficients(replace(search, robust=False).null())
         coef = _usual_root(part, settings, coef, classical)
     return refine(data, settings, coef, family)

@@ -9,6 +9,7 @@ from robfit.matrix.solution import Solution
 from robfit.model.data import Data
 from robfit.model.refit import Refit, Refitter
 from robfit.model.settings import Settings
+from robfit.model.spread import Spread
 from robfit.objective.datafit import DataFit
 from robfit.objective.datafits import datafit_for
 from robfit.objective.families import Family
@@ -19,6 +20,7 @@ from robfit.solvers.base import ON_PATH
 from robfit.start.concentration import scaled_residuals
 from robfit.start.criterion import far_out
 from robfit.start.extremes import saturating_rows
+from robfit.start.held_out import Judged
 
 MOST_ALTERNATIONS = 100
 
@@ -29,10 +31,18 @@ class Start:
     family: Family  # with its scale or dispersion
     weights: Floats  # prior times robustness weights, under which the columns are standardized
     trusted: Bools  # False for the rows that are taken out of the loss
+    spread: Spread | None = None  # if the scale varies from row to row
+    learned: Judged | None = None  # the fit under a learned prior, unless that could gain nothing
+    dense: bool = False  # are the rows' weights and the scale those of `learned`?
 
     @property
     def variance(self) -> float:
         return _variance(self.family, self.fit.eta)
+
+
+def with_spread(data: Data, start: Start) -> Data:
+    spread = 1.0 if start.spread is None else start.spread(data.x)
+    return replace(data, sample=replace(data.sample, spread=spread))
 
 
 def outlying_rows(data: Data, fit: Refit, weights: Floats) -> Bools:

@@ -16,6 +16,7 @@ from robfit.design.record import Design
 from robfit.design.source import Source
 from robfit.design.tree import Node
 from robfit.design.values import Factor, Matrix
+from robfit.estimate.assessment import Assessment
 from robfit.estimate.record import Estimate, Model
 from robfit.inference.basis import Basis
 from robfit.inference.covariance import Wald
@@ -24,6 +25,7 @@ from robfit.matrix.columns import Standardization
 from robfit.matrix.solution import Solution
 from robfit.model.data import Data
 from robfit.model.settings import Settings
+from robfit.model.spread import Spread
 from robfit.objective.leverage import Limit, Norm, WeighedSample, Weigher
 from robfit.objective.sample import Sample
 from robfit.objective.scatter import Distance
@@ -31,14 +33,15 @@ from robfit.objective.trimmed import Cut
 from robfit.options import FAMILIES, LEVERAGES, LOSSES, PENALTIES, RULES, Options
 from robfit.report.describe import Description
 from robfit.solvers.shrinkage import Bound, Shrinkage
+from robfit.tuning.automatic import Automatic, ByEvidence
 from robfit.tuning.rules import Fixed, Trace
 
 _OPTIONS: dict[str, dict[str, Any]] = {
     "loss": LOSSES,
-    "penalty": PENALTIES,
+    "penalty": {name: kind for name, kind in PENALTIES.items() if name != "auto"},
     "family": FAMILIES,
     "leverage": LEVERAGES,
-    "lam": RULES | {"given": Fixed},
+    "lam": RULES | {"given": Fixed, "auto": Automatic, "evidence": ByEvidence},
 }
 KINDS: dict[str, Any] = {
     "call": Call,
@@ -63,6 +66,8 @@ KINDS: dict[str, Any] = {
     "norm": Norm,
     "robust distance": Distance,
     "trimming": Cut,
+    "spread": Spread,
+    "assessment": Assessment,
     "coefficients": Solution,
     "standardization": Standardization,
     "penalty tables": Shrinkage,

@@ -2,13 +2,14 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from math import lgamma, log
 
 import numpy as np
+from scipy.special import chdtrc, chdtri
 
-from robfit.arrays import Bools, Floats
+from robfit.arrays import Bools, Floats, Ints
 from robfit.errors import require_number
 from robfit.matrix.solution import Solution
 from robfit.model.data import Data
@@ -30,8 +31,8 @@ _MOST_RESCALINGS = 3
 _TIE = 1e-6
 _OVERFLOW = 1e9  # in squared scales: beside such a loss, the others' are rounded away
 
-# The criterion of a fit, from its rows' losses, its degrees of freedom and its number of terms.
-Formula = Callable[[Floats, float, int], float]
+# The criterion of a fit, from its rows' losses, its degrees of freedom and its penalized groups.
+Formula = Callable[[Floats, float, Ints], float]
 
 
 @dataclass(frozen=True)
@@ -68,10 +69,11 @@ def _better_start(choice: Choice) -> Start | None:
     problem = choice.problem
     data, old = problem.data, problem.start
     coef = problem.columns.to_data(choice.solution)
-    if np.isin(coef.support, old.fit.coef.support).all():
+    if old.dense or np.isin(coef.support, old.fit.coef.support).all():
         return None
     new = refine(data, problem.settings, problem.refit(coef, ROUGH).coef, old.family)
-    return new if new.variance < 0.9 * old.variance else None
+    better = new.variance < 0.9 * old.variance
+    return replace(new, spread=old.spread, learned=old.learned) if better else None
 
 
 @dataclass(frozen=True)
@@ -104,11 +106,18 @@ class EBIC(Criterion):
         calibration = _calibration(problem, p)
         counted = ~outlying_rows(problem.data, start.fit, start.weights)
 
-        def value(losses: Floats, freedom: float, terms: int) -> float:
-            k = min(terms, p // 2)
+        # A term of many columns is charged as much as makes it no likelier to enter by chance.
+        ranks, single = problem.columns.ranks, log(n) + 2 * self.gamma * log(max(p, 1))
+        rebate = np.zeros(len(ranks))
+        wide = ranks > 1
+        equal = chdtri(ranks[wide], chdtrc(1, single)) - single
+        rebate[wide] = np.maximum((ranks[wide] - 1) * log(n) - equal, 0) * problem.settings.relax
+
+        def value(losses: Floats, freedom: float, terms: Ints) -> float:
+            k = min(len(terms), p // 2)
             models = lgamma(p + 1) - lgamma(k + 1) - lgamma(p - k + 1)
             deviance = 2 * calibration * losses.sum(where=counted)
-            return deviance + freedom * log(n) + 2 * self.gamma * models
+            return deviance + freedom * log(n) - rebate[terms].sum() + 2 * self.gamma * models
 
         return value
 
@@ -177,7 +186,7 @@ class _Search:
         self._tracer, self._problem, self._formula = tracer, tracer.problem, formula
         self._by_support: dict[bytes, float] = {}
         self._scored_fit = tracer.problem.datafit.scored(tracer.problem.start.fit.eta)
-        self._most = tracer.problem.most_terms
+        self._most = tracer.problem.data.most_terms
         self._overflowing = _overflowing(self._scored_fit, tracer.problem.start.fit.eta)
         self.solutions: list[Solution] = []
         self.values: list[float] = []
@@ -254,7 +263,9 @@ class _Search:
         return self._by_support[key]
 
     def _scored(self, solution: Solution, eta: Floats, freedom: float, charge: float = 0) -> float:
-        losses, terms = self._scored_fit.losses(eta), len(self._tracer.terms(solution))
+        losses, terms = self._scored_fit.losses(eta), self._tracer.terms(solution)
+        terms = self._problem.columns.with_margins(terms)
+        terms = terms[self._tracer.penalized[terms]]
         losses = np.where(self._overflowing, 0, losses)
         value = self._formula(losses + charge / len(losses), freedom, terms)
         return float(value) if freedom <= self._most and np.isfinite(value) else np.inf

@@ -20,7 +20,7 @@ from robfit.solvers.ridge import RotatedSolver
 from robfit.solvers.shrinkage import Bound, Shrinkage
 from robfit.solvers.table import solver_for
 from robfit.start.extremes import overflowing_rows
-from robfit.start.refinement import Start
+from robfit.start.refinement import Start, with_spread
 from robfit.tuning.aliasing import duplicates
 
 
@@ -38,22 +38,28 @@ class Problem:
         if len(data.free):
             aliased = Refitter(data, data.free, start.weights).aliased
             data = replace(data, excluded=np.union1d(data.excluded, aliased))
+        layout = (data.intercept, data.starts, settings.standardize, data.excluded, data.margins)
+        problem = cls.on(standardize(data.x, start.weights, *layout), data, settings, start)
+        problem = problem.with_factors(data.factors)
+        if settings.penalty.alpha == 1:  # a ridge term shares a coefficient out among duplicates
+            columns, slopes = problem.columns, problem.shrinkage.entry_slopes
+            repeated = duplicates(columns, slopes, start.fit.coef.support)
+            problem = replace(problem, columns=columns.without(repeated))
+        return problem
+
+    @classmethod
+    def on(cls, columns: Columns, data: Data, settings: Settings, start: Start) -> Self:
+        """On columns that are standardized already, and as yet without a penalty."""
+        data = with_spread(data, start)
         sample = data.sample
         if settings.leverage is not None:
             selected = start.fit.coef.support - 1
             sample = settings.leverage.applied(sample, data.x, selected, start.weights)
-        layout = (data.intercept, data.starts, settings.standardize, data.excluded)
-        columns = standardize(data.x, start.weights, *layout)
         trusted = start.trusted & ~(overflowing_rows(columns) & settings.loss.robust)
         sample = replace(sample, leverage=sample.leverage * trusted)
         datafit = datafit_for(start.family, settings.loss, sample)
         datafit = datafit if settings.scale is None else datafit.at_known_scale()
-        problem = cls(data, settings, start, datafit, columns, Shrinkage.none(0))
-        problem = problem.with_factors(data.factors)
-        if settings.penalty.alpha == 1:  # a ridge term shares a coefficient out among duplicates
-            repeated = duplicates(columns, problem.shrinkage.entry_slopes, start.fit.coef.support)
-            problem = replace(problem, columns=columns.without(repeated))
-        return problem
+        return cls(data, settings, start, datafit, columns, Shrinkage.none(0))
 
     def with_factors(self, factors: Floats) -> Self:
         """The same problem under other penalty factors; an infinite one bars its group."""
@@ -104,7 +110,9 @@ class Problem:
         separate the classes would score better than the true ones.
         """
         if self.settings.l1_bound is None:
-            refitter = self.refitter(coef.support)
+            refitter = self.refitter(
+                self.data.whole_groups(coef.support) if self.data.margins else coef.support
+            )
             fit = (
                 refitter.stabilized
                 if stabilized and self.datafit.family.separable
@@ -117,19 +125,13 @@ class Problem:
         bounded = replace(self.columns.to_data(solver.solve(0, tolerance)), lam=coef.lam)
         return Refit(bounded, solver.eta, len(bounded.support) + self.data.intercept)
 
-    @property
-    def most_terms(self) -> int:
-        """The largest model that is refitted or scored: larger ones come near interpolating."""
-        n, p = self.data.x.shape
-        return max(1, min(n - 2, 2 * n // 3 if p < n else n // 2))
-
     def relaxer(self) -> Callable[[Solution], Refit | None]:
         """A quick `refit` for along a path; it gives None for a model that is too large."""
         last: dict[bytes, Refit] = {}
 
         def refitted(coef: Solution) -> Refit | None:
             support = coef.support
-            if len(support) > self.most_terms:
+            if len(support) > self.data.most_terms:
                 return None
             if support.tobytes() not in last:
                 last.clear()

@@ -1,0 +1,42 @@
+"""How a fit compares with that under a learned prior, which was judged out of sample."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from robfit.arrays import Floats
+from robfit.model.refit import Refit
+from robfit.start.projection import nested_supports
+from robfit.tuning.candidates import Candidates, learned_chance
+from robfit.tuning.problem import Problem
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """Leave-one-out errors flatter a fit whose terms or shrinkage were chosen on the same rows."""
+
+    error: float  # the mean squared error out of sample, if the learned fit is right
+    chance: float  # that it is
+    forgone: float  # the share by which the learned fit's error would be smaller, on average
+    prior_variances: Floats | None = None  # of the standardized columns, for the learned fit itself
+
+    @classmethod
+    def of(cls, problem: Problem, fit: Refit) -> Self | None:
+        """None unless there is a learned fit, and the fit is that or a refit."""
+        learned, data, settings = problem.start.learned, problem.data, problem.settings
+        if learned is None or not (settings.relax or settings.penalty.dense):
+            return None
+        columns, support = learned.model.columns, data.whole_groups(fit.coef.support)
+        if not settings.relax:
+            variances = np.zeros(len(columns))
+            variances[learned.model.active] = learned.mixture.prior.variance
+            every = len(support) + data.intercept >= len(learned.model.active)
+            return cls(
+                Candidates(learned, support[:0]).error, 1.0, 0.0, variances if every else None
+            )
+        order = nested_supports(learned, columns.groups_in(support), 0, np.inf)[0][0]
+        fits = Candidates(learned, order)
+        missed = fits.distance(fits.refits(np.array([len(order)]))[0].held_out, fits.learned)
+        chance = 1.0 if settings.penalty.dense else learned_chance(data, learned, support, fit.eta)
+        return cls(fits.error * (1 + missed), chance, (2 * chance - 1) * missed / (1 + missed))

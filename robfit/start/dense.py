@@ -1,0 +1,135 @@
+"""The start for many effects or few rows, and its comparison with the sparse one."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import chdtri
+
+from robfit.arrays import Floats, Ints
+from robfit.matrix.columns import Columns, standardize
+from robfit.matrix.solution import Solution
+from robfit.model.data import Data
+from robfit.model.refit import Refit
+from robfit.model.settings import Settings
+from robfit.objective.families import Family, fits_exactly
+from robfit.start.cells import Cells
+from robfit.start.evidence import rejection_deviance, ridge_deviance, terms_deviance
+from robfit.start.held_out import Judge, Judged, kept_rows, working_regression
+from robfit.start.projection import nested_supports
+from robfit.start.refinement import Start, outlying_rows, with_spread
+from robfit.start.uneven import spread_of
+
+_DECISIVE = 30.0  # a lead in deviance over ridge at which no prior would catch up with few terms
+_LEFT_OVER = 1e-3  # the chance that independent idle columns seem to explain the residuals
+_DOUBTFUL = 0.04  # the share of the rows that is worth a second fit, if only they were rejected
+
+
+def few_terms_suffice(data: Data, settings: Settings, cells: Cells, start: Start) -> bool:
+    """Does the start beat ridge decisively, and leave nothing that the other columns explain?"""
+    sample, family, coef, z = data.sample, start.family, start.fit.coef, cells.clipped
+    if fits_exactly(family, sample):
+        return True
+    eta = coef.predict(data.x) + sample.offset
+    kept = kept_rows(settings, family, family.normal_scores(sample, eta))
+    weights, target = working_regression(family, sample, eta)
+    weights, chosen = weights * kept, np.setdiff1d(coef.support, data.free)
+    scores = np.where(weights > 0, weights * (target + sample.offset - eta), 0)
+    scores = (scores / np.sqrt(scores @ scores + 1e-300)).astype(np.float32)
+    others = np.count_nonzero(cells.inverse_sds) - len(coef.support)
+    if others > 0 and np.square(z @ scores * cells.inverse_sds).sum() > chdtri(others, _LEFT_OVER):
+        return False
+    free, noise = (
+        z[np.append(0, data.free)].astype(float),
+        None if family.scale_range()[1] > 1 else 1.0,
+    )
+    sparse, dense = (
+        ridge_deviance(free, block, weights, target, kept.sum(), noise)
+        for block in (cells.exact(chosen), z[1:-1])
+    )
+    return sparse + terms_deviance(len(chosen), data.x.shape[1]) < dense - _DECISIVE
+
+
+def reconsidered(data: Data, settings: Settings, sparse: Start) -> Start:
+    """The sparse start with the learned fit beside it, or that fit if it is the likelier."""
+    sample, family = data.sample, sparse.family
+    kept = (
+        kept_rows(settings, family, family.normal_scores(sample, sparse.fit.eta)) * sparse.trusted
+    )
+    layout = data.intercept, data.starts, True, data.excluded, data.margins
+    columns = standardize(data.x, sample.weights * kept, *layout)
+    judge = Judge(data, settings, columns, _prior_sizes(data, settings, columns))
+    fits = [judge.fit(columns.from_data(sparse.fit.coef), family, kept)]
+    if not family.linear or fits_exactly(family, sample):
+        return replace(sparse, learned=fits[0])
+    if (wider := wider_rows(data, settings, sparse, fits[0].kept)) is not None:
+        fits.append(judge.fit(Solution(), *wider))
+    deviances = [each.mixture.deviance + rejection_deviance(sample, each.kept) for each in fits]
+    support = data.whole_groups(sparse.fit.coef.support)
+    own = support_deviance(data, replace(fits[0], kept=kept), support, sparse.fit.eta)
+    if own + rejection_deviance(sample, kept) < min(deviances):
+        return replace(sparse, learned=fits[0])
+    fit = fits[int(np.argmin(deviances))]
+    start = _dense_start(data, fit, sparse)
+    spread = spread_of(data, settings, start, columns.to_data(fit.coef), fit.held_out)
+    if spread is None and sparse.spread is None:
+        return start
+    start = replace(start, spread=spread)
+    judge = replace(judge, data=with_spread(data, start))
+    return _dense_start(data, judge.fit(fit.coef, fit.family, fit.kept, fit.mixture.prior), start)
+
+
+def support_deviance(data: Data, fit: Judged, support: Ints, eta: Floats) -> float:
+    """-2 log marginal likelihood of these columns on the fit's rows, to compare with the fit's.
+
+    A GLM's is Laplace's approximation at `eta`, the refit on the columns.
+    """
+    sample, family, columns = data.sample, fit.family, fit.model.columns
+    weights, target = working_regression(family, sample, eta)
+    weights, chosen = weights * fit.kept, np.setdiff1d(support, data.free)
+    noise = None if family.linear and fit.mixture.prior.learns_noise else fit.noise
+    blocks = columns.matrix.block(np.append(0, data.free)), columns.matrix.block(chosen)
+    deviance = ridge_deviance(*blocks, weights, target, fit.kept.sum(), noise)
+
+    def beyond_quadratic(eta: Floats, weights: Floats, target: Floats) -> float:
+        true = (fit.kept * sample.weights) @ np.nan_to_num(family.deviance(sample.y, eta))
+        return float(true - weights @ np.square(target + sample.offset - eta)) / fit.noise
+
+    if not family.linear:
+        deviance += beyond_quadratic(eta, weights, target)
+        deviance -= beyond_quadratic(fit.eta, fit.model.weights, fit.model.target)
+    terms = len(columns.groups_in(chosen))
+    return deviance + terms_deviance(terms, max(int(np.count_nonzero(data.factors)), terms))
+
+
+def wider_rows(
+    data: Data, settings: Settings, sparse: Start, kept: Floats
+) -> tuple[Family, Floats] | None:
+    """The rows that are ordinary in y and in x, with y's scale; None if those are kept anyway."""
+    sample = data.sample
+    eta = sample.offset + np.median(sample.y - sample.offset)
+    family = sparse.family.estimated(settings.loss, sample, eta, 1)
+    ordinary = kept_rows(settings, family, family.normal_scores(sample, eta))
+    ordinary *= ~outlying_rows(data, sparse.fit, sparse.weights)
+    if np.maximum(ordinary - kept, 0).sum() < _DOUBTFUL * len(kept):
+        return None
+    return replace(family, scale=settings.scale or family.scale), ordinary
+
+
+def _dense_start(data: Data, fit: Judged, sparse: Start) -> Start:
+    """The rows and the scale of the dense fit, with those of its terms that EBIC would keep."""
+    columns, sample = fit.model.columns, data.sample
+    charge = fit.family.scale**2 * np.log(len(sample) * len(columns))
+    steps, distances = nested_supports(fit, np.zeros(0, int), data.most_terms, charge)
+    count = np.argmin(distances + charge * np.arange(len(steps))) + 1
+    coef = fit.projected(np.concatenate(steps[:count]))
+    refit = Refit(columns.to_data(coef), columns.predict(coef, sample.offset), len(coef.columns))
+    weights = sample.weights * fit.kept
+    return replace(sparse, fit=refit, family=fit.family, weights=weights, learned=fit, dense=True)
+
+
+def _prior_sizes(data: Data, settings: Settings, columns: Columns) -> Floats:
+    """A penalty factor divides the prior's SD. Unstandardized, that is in the data's units."""
+    sizes = 1 / np.append(0, data.factors)[columns.group_of] ** 2
+    if not settings.standardize:
+        sizes *= np.square(columns.spread / np.median(columns.spread[1:]))
+    return sizes

@@ -1,0 +1,79 @@
+"""The one comparison of candidates: -2 log of their marginal likelihood. Lower is better."""
+
+import numpy as np
+from scipy.special import betaln
+
+from robfit.arrays import Floats
+from robfit.objective.sample import Sample
+from robfit.objective.scales import reweighted_scale
+from robfit.solvers.propagation import FLAT
+
+_RATIOS = np.geomspace(1e-3, 1e14, 86)  # of the prior variance to the noise, in the largest axis
+
+
+def ridge_deviance(
+    free: Floats, z: Floats, weights: Floats, target: Floats, rows: float, noise: float | None
+) -> float:
+    """The deviance if the coefficients of z, a row for each column, share one normal prior.
+
+    Its variance is the best one, and so is the noise unless that is given. The `free` columns
+    have the same flat prior as under expectation propagation.
+    """
+    root = np.sqrt(weights)
+    target = np.where(weights > 0, target, 0)
+    unit = target_variance(weights, target)
+    axes, sizes, _ = np.linalg.svd((free * root).T, full_matrices=False)
+    spanned = sizes > 1e-7 * sizes.max(initial=0)
+    axes, flat = axes[:, spanned], np.log(2 * np.pi * FLAT * unit * sizes[spanned] ** 2).sum()
+    left, rows = target * root, max(rows - spanned.sum(), 1.0)
+    left -= axes @ (left @ axes)
+    if len(z) > len(root):
+        outer = (z.T @ z) * np.outer(root, root)
+        outer -= axes @ (axes.T @ outer)
+        outer -= (outer @ axes) @ axes.T
+        values, vectors = np.linalg.eigh(outer)
+        along = np.square(left @ vectors)
+    else:
+        z = z * root
+        z -= (z @ axes) @ axes.T
+        values, vectors = np.linalg.eigh(z @ z.T)
+        along = np.square((z @ left) @ vectors) / np.maximum(values, 1e-300)
+    real = values > np.finfo(z.dtype).eps * 100 * values.max(initial=0)
+    inflation = np.outer(_RATIOS, values[real] / values.max(initial=1e-300))
+    squares = np.maximum(left @ left - (inflation / (1 + inflation)) @ along[real], 0)
+    squares += 1e-14 * (left @ left) + 1e-300
+    variance = squares / rows if noise is None else noise
+    deviances = rows * np.log(2 * np.pi * variance) + squares / variance
+    return float(np.min(deviances + np.log1p(inflation).sum(axis=1)) + flat)
+
+
+def target_variance(weights: Floats, target: Floats) -> float:
+    counted = weights > 0
+    weights, target = weights[counted], target[counted]
+    centred = target - weights @ target / weights.sum()
+    return float(weights @ centred**2 / weights.sum()) + 1e-300
+
+
+def choice_deviance(chosen: float, among: int) -> float:
+    """What it costs to say which of some things are meant, all numbers being as likely."""
+    return float(-2 * betaln(chosen + 1, among - chosen + 1))
+
+
+def terms_deviance(chosen: int, among: int) -> float:
+    """The same for terms, of which k have the prior chance 1 / ((k + 1) (k + 2))."""
+    return choice_deviance(chosen, among) + 2 * float(
+        np.log((chosen + 1) * (chosen + 2) / (among + 1))
+    )
+
+
+def rejection_deviance(sample: Sample, kept: Floats) -> float:
+    """Of a linear model's rejected rows, which have a Cauchy law around the median of y.
+
+    The kept rows' prior weights are allowed for here too, since candidates differ in them.
+    """
+    y = sample.y - sample.offset
+    centred = y - np.median(y)
+    spread = max(float(reweighted_scale(centred, 0, sample.ties)), 1e-150)
+    cauchy = 2 * np.log(np.pi * spread) + 4 * np.log(np.hypot(1, centred / spread))
+    rows = (1 - kept) @ cauchy - kept @ np.log(sample.weights)
+    return float(rows) + choice_deviance(np.sum(1 - kept), len(kept))

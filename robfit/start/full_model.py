@@ -1,0 +1,57 @@
+"""The start of a linear model without a penalty."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from robfit.matrix.columns import standardize
+from robfit.model.data import Data
+from robfit.model.refit import Refit
+from robfit.model.settings import Settings
+from robfit.objective.families import fits_exactly
+from robfit.start.dense import wider_rows
+from robfit.start.evidence import rejection_deviance, ridge_deviance
+from robfit.start.held_out import ROWS_A_COLUMN, Judge, Judged, kept_rows
+from robfit.start.refinement import Start, refine
+from robfit.start.uneven import uneven
+
+_COLLAPSED = 0.5  # an S-scale below this share of the tie-proof one rests on tied rows
+
+
+def full_model_start(data: Data, settings: Settings, s_estimate: Start) -> Start:
+    """A named loss keeps the S-estimate, as in lmrob, unless ties have collapsed its scale.
+
+    With few rows for each column that estimate rejects good rows. So under loss="auto" they are
+    judged again out of sample, and so are all the ordinary rows; the likelier verdict stands.
+    """
+    start, sample = s_estimate, data.sample
+    if sample.ties is not None and settings.scale is None:
+        fit = start.fit
+        proof = start.family.estimated(settings.loss, sample, fit.eta, fit.rank)
+        if start.family.scale < _COLLAPSED * proof.scale:
+            start = refine(data, settings, fit.coef, proof)
+    if not settings.adaptive_loss or fits_exactly(start.family, sample):
+        return start
+    if len(sample) < ROWS_A_COLUMN * start.fit.rank:
+        start = _judged_again(data, settings, start)
+    return uneven(data, settings, start)
+
+
+def _judged_again(data: Data, settings: Settings, start: Start) -> Start:
+    sample = data.sample
+    kept = kept_rows(settings, start.family, start.family.normal_scores(sample, start.fit.eta))
+    columns = standardize(data.x, sample.weights * kept, data.intercept)
+    judge = Judge(data, settings, columns, np.full(len(columns), np.inf))
+    origin = columns.from_data(start.fit.coef)
+    fits = [judge.fit(origin, start.family, kept)]
+    if (wider := wider_rows(data, settings, start, fits[0].kept)) is not None:
+        fits.append(judge.fit(origin, *wider))
+
+    def deviance(fit: Judged) -> float:
+        z, model = columns.matrix.block(), fit.model
+        kept = ridge_deviance(z[:1], z[1:], model.weights, model.target, fit.kept.sum(), None)
+        return kept + rejection_deviance(sample, fit.kept)
+
+    fit = min(fits, key=deviance)
+    refit = Refit(columns.to_data(fit.coef), fit.eta, start.fit.rank)
+    return replace(start, fit=refit, family=fit.family, weights=sample.weights * fit.kept)

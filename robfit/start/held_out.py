@@ -1,0 +1,179 @@
+"""Fits under normal priors whose rows are judged out of sample, each by the other rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import ndtr, stdtrit
+
+from robfit.arrays import Floats, Ints
+from robfit.matrix.columns import Columns
+from robfit.matrix.solution import Solution
+from robfit.model.data import Data
+from robfit.model.settings import Settings
+from robfit.objective.families import Family, rounding_scale
+from robfit.objective.sample import Sample
+from robfit.objective.scales import median_scale, reweighted_scale
+from robfit.solvers.normal import NormalModel, normal_model
+from robfit.solvers.propagation import Mixture, Prior, propagate
+from robfit.start.concentration import working
+from robfit.start.evidence import target_variance
+
+ROWS_A_COLUMN = 20  # with more, a row's residual hardly depends on whether it was fitted
+_MOST_ROUNDS, _STEPS, _TOLERANCE = 14, 8, 1e-4  # rounds of judging; the propagation in each
+# In normal units: a row counts in full up to the first, and not at all beyond the second.
+_LINEAR_RAMP, _GLM_RAMP, _TIGHT_RAMP = np.array([[3.0, 4.5], [4.0, 5.5], [1.5, 2.5]])
+_PAYS = 0.85  # concentration goes on while each round brings the scale down to this share
+_RISE = 1.5  # of the deviance in one step, which more shrinkage can explain
+_UNPREDICTED = 30.0  # a row whose prediction is this many times less sure than the noise
+
+
+@dataclass(frozen=True)
+class Judged:
+    """`model` is the weighted regression of the last step, and `mixture` its fit."""
+
+    model: NormalModel
+    mixture: Mixture
+    family: Family  # with the scale or dispersion of the held-out residuals
+    kept: Floats  # how much each row counts, from 0 to 1
+    eta: Floats
+    held_out: Floats  # each row's eta, had it been left out
+    doubt: Floats  # the SD of each row's held-out error over that of its noise
+
+    @property
+    def coef(self) -> Solution:
+        """On the standardized columns."""
+        return Solution(self.model.active, self.mixture.posterior.coef)
+
+    @property
+    def fitted(self) -> Floats:
+        """eta without the offset."""
+        return self.model.fitted(self.mixture.posterior.coef)
+
+    @property
+    def noise(self) -> float:
+        return self.mixture.prior.noise
+
+    def projected(self, support: Ints) -> Solution:
+        """The coefficients of these standardized columns that come nearest to the fit."""
+        columns, weights = self.model.columns, self.model.weights
+        if len(support) == len(self.model.active):
+            return self.coef
+        cross = columns.matrix.correlate(weights * self.fitted, support)
+        return Solution(support, np.linalg.lstsq(columns.gram(support, weights), cross, 1e-13)[0])
+
+
+def kept_rows(
+    settings: Settings, family: Family, scores: Floats, freedom: float = np.inf
+) -> Floats:
+    """How much rows count, given their normal scores on a scale with these degrees of freedom."""
+    if not settings.loss.robust:
+        return np.ones(len(scores))
+    ends = -stdtrit(freedom, ndtr(-_LINEAR_RAMP)) if family.linear else _GLM_RAMP
+    return np.interp(np.nan_to_num(np.abs(scores), nan=np.inf), ends, [1.0, 0.0])
+
+
+@dataclass(frozen=True)
+class Judge:
+    data: Data
+    settings: Settings
+    columns: Columns
+    sizes: Floats  # of each column's prior variance, relative to the others'; inf if it is free
+
+    def fit(
+        self, origin: Solution, family: Family, kept: Floats, prior: Prior | None = None
+    ) -> Judged:
+        """Fit the kept rows and judge every row by its held-out error, until the verdicts stand.
+
+        Many coefficients can absorb outliers, so the first rounds keep only the best rows.
+        `origin` is on the standardized columns.
+        """
+        sample, active = self.data.sample, np.flatnonzero(self.columns.lengths > 0)
+        eta = self.columns.predict(origin, sample.offset)
+        concentrating = prior is None and len(sample) < ROWS_A_COLUMN * len(active)
+        concentrating &= family.linear and self.settings.loss.robust
+        prior = prior or self._first_prior(active, family, kept, eta).around(origin.at(active))
+        for turn in range(_MOST_ROUNDS):
+            fit = self._step(active, prior, family, kept, eta)
+            prior, before, eta = fit.mixture.prior, eta, _safe_step(fit, sample, eta)
+            if eta is not fit.eta:
+                continue
+            family, scores, freedom = self._scores(fit)
+            concentrating &= turn < 2 or family.scale < _PAYS * fit.family.scale
+            if concentrating:
+                unit = max(float(median_scale(scores)), 0.5)  # ties must not close the window
+                kept = np.interp(np.abs(scores) / unit, _TIGHT_RAMP, [1.0, 0.0])
+                continue
+            kept = kept_rows(self.settings, family, scores, freedom)
+            moved = fit.model.weights @ np.square(eta - before) / fit.noise
+            still = (family.linear and fit.mixture.settled) or moved < 0.1 * fit.mixture.freedom
+            if still and np.abs(kept - fit.kept).sum() < 0.3 + 0.002 * len(kept):
+                break
+        return replace(fit, family=family)
+
+    def _first_prior(self, active: Ints, family: Family, kept: Floats, eta: Floats) -> Prior:
+        weights, target = working_regression(family, self.data.sample, eta)
+        weights, rows = weights * kept, np.count_nonzero(kept)
+        mean = weights @ np.where(weights > 0, target, 0) / weights.sum()
+        unit = target_variance(weights, target) + mean**2 * (not self.data.intercept)
+        learns = self.settings.scale is None and family.scale_range()[1] == np.inf
+        noise, groups = family.scale**2, self.columns.group_of[active]
+        prior = Prior.initial(
+            groups, self.sizes[active], rows, unit, noise * rows / weights.sum(), learns
+        )
+        return replace(prior, mean=mean * (active == 0), noise=noise)
+
+    def _step(
+        self, active: Ints, prior: Prior, family: Family, kept: Floats, eta: Floats
+    ) -> Judged:
+        sample = self.data.sample
+        weights, target = working_regression(family, sample, eta)
+        model = normal_model(self.columns, active, weights * kept, target)
+        mixture = propagate(model, prior, kept.sum(), _STEPS, _TOLERANCE)
+        fitted = model.fitted(mixture.posterior.coef)
+        variance = np.maximum(model.row_variances(), 0) / mixture.prior.noise
+        left = np.maximum(1 - model.weights * variance, 1e-9)  # 1 less the leverage
+        held_out = fitted - (model.target - fitted) * (1 / left - 1) + sample.offset
+        doubt = np.sqrt(1 + weights * variance / left / sample.spread**2)
+        return Judged(model, mixture, family, kept, fitted + sample.offset, held_out, doubt)
+
+    def _scores(self, fit: Judged) -> tuple[Family, Floats, float]:
+        """The family with a new scale, the rows' studentized scores, and the scale's freedom."""
+        family, sample, settings = fit.family, self.data.sample, self.settings
+        if not family.linear:
+            eta = fit.eta + (fit.held_out - fit.eta) / (1 + fit.doubt)
+            if settings.scale is None:
+                family = family.estimated(settings.loss, sample, eta, 0)
+            return family, family.normal_scores(sample, eta), np.inf
+        errors = family.pearson_residuals(sample, fit.held_out) / sample.spread
+        scale = noise = self._scale(errors / fit.doubt, int(np.sum(fit.doubt > _UNPREDICTED)))
+        rows, columns = fit.kept.sum(), len(fit.model.active)
+        if fit.mixture.prior.penalized.any() and columns > self.data.most_terms:
+            scale = self._scale(errors, 0)  # noise and many small effects look alike
+        freedom = max(rows - fit.mixture.freedom if columns < rows else rows / 2, 1)
+        return replace(family, scale=settings.scale or scale), errors / fit.doubt / noise, freedom
+
+    def _scale(self, errors: Floats, fitted: int) -> float:
+        sample = self.data.sample
+        if self.settings.loss.robust:
+            scale = reweighted_scale(errors, fitted, sample.ties)
+        else:
+            scale = np.hypot.reduce(errors) / np.sqrt(max(len(errors) - fitted, 1))
+        return max(float(scale), rounding_scale(sample))
+
+
+def working_regression(family: Family, sample: Sample, eta: Floats) -> tuple[Floats, Floats]:
+    """The weights and the target, without the offset, of a Fisher scoring step from eta."""
+    weights, residuals = working(family, sample, eta)
+    return weights, (sample.y if family.linear else eta + residuals) - sample.offset
+
+
+def _safe_step(fit: Judged, sample: Sample, before: Floats) -> Floats:
+    """Fisher scoring can overshoot: halve its step until the deviance has hardly risen."""
+    family, weights, eta = fit.family, fit.kept * sample.weights, fit.eta
+    if not family.linear:
+        limit = _RISE * weights @ np.nan_to_num(family.deviance(sample.y, before)) + family.scale**2
+        for _ in range(20):
+            if weights @ np.nan_to_num(family.deviance(sample.y, eta)) <= limit:
+                break
+            eta = (before + eta) / 2
+    return eta

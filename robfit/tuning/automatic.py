@@ -1,0 +1,97 @@
+"""The default: the simplest fit that predicts about as well as that under a learned prior."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from robfit.arrays import Ints
+from robfit.model.data import Data
+from robfit.model.settings import Settings
+from robfit.objective.penalties import Learned
+from robfit.solvers.base import ROUGH
+from robfit.solvers.shrinkage import Shrinkage
+from robfit.start.held_out import Judged
+from robfit.start.projection import nested_supports
+from robfit.start.refinement import Start
+from robfit.tuning.candidates import AS_WELL, Candidate, Candidates, learned_chance, whole
+from robfit.tuning.ebic import EBIC
+from robfit.tuning.problem import Problem
+from robfit.tuning.rules import Choice, Rule
+
+_FALSE_TERM = 0.01  # what one costs the user, as a share of the mean squared error
+_GROWTH = 1.4  # between the sizes of the shrunken candidates
+
+
+@dataclass(frozen=True)
+class Automatic(Rule):
+    """SCAD's refit; else the refit on more terms; else a shrunken fit."""
+
+    relaxes = sparing = True
+
+    def choose(self, data: Data, settings: Settings, start: Start) -> Choice:
+        sparse = EBIC().choose(data, settings, start)
+        if start.learned is None:
+            return sparse
+        refit = sparse.problem.refit(sparse.problem.columns.to_data(sparse.solution), ROUGH, True)
+        support = data.whole_groups(refit.coef.support)
+        chance = learned_chance(data, start.learned, support, refit.eta)
+        if (better := _simplest(data, start.learned, support, chance)) is None:
+            return sparse
+        del sparse  # or two standardized designs would be in memory at once
+        return _choice(data, settings, start, better)
+
+
+@dataclass(frozen=True)
+class ByEvidence(Rule):
+    """The rule of penalty="learned", whose prior has the largest marginal likelihood."""
+
+    def choose(self, data: Data, settings: Settings, start: Start) -> Choice:
+        assert start.learned is not None
+        return _choice(data, settings, start, whole(start.learned))
+
+
+def _simplest(data: Data, fit: Judged, support: Ints, chance: float) -> Candidate | None:
+    """The first candidate whose expected error is about the least; None if that is the support's.
+
+    With this `chance` the learned fit is right. Otherwise the support is, and added terms are false.
+    """
+    columns, enough = fit.model.columns, AS_WELL / 10 * fit.noise * fit.kept.sum()
+    steps, _ = nested_supports(fit, columns.groups_in(support), data.most_terms, enough)
+    fits, sizes = Candidates(fit, np.concatenate(steps)), np.cumsum([len(step) for step in steps])
+    sparse, *found = fits.refits(sizes)
+    if chance * (missed := fits.distance(sparse.held_out, fits.learned)) <= AS_WELL:
+        return None
+
+    def gain(candidate: Candidate) -> float:
+        added = len(columns.groups_in(np.setdiff1d(candidate.columns, sparse.columns)))
+        harm = fits.distance(candidate.held_out, sparse.held_out) + _FALSE_TERM * added
+        return (
+            chance * (missed - fits.distance(candidate.held_out, fits.learned))
+            - (1 - chance) * harm
+        )
+
+    places = np.rint(_GROWTH ** np.arange(np.log(len(sizes)) / np.log(_GROWTH) + 0.01)).astype(int)
+    found += [max(fits.shrunken(size), key=gain) for size in sizes[np.unique(places) - 1] if size]
+    found.append(replace(whole(fit), held_out=fits.learned))
+    gains = np.array([gain(candidate) for candidate in found])
+    return found[np.argmax(gains >= gains.max() - AS_WELL)] if gains.max() > AS_WELL else None
+
+
+def _choice(data: Data, settings: Settings, start: Start, chosen: Candidate) -> Choice:
+    """The candidate under the fit's own loss, as a ridge at lambda 1 with the others barred."""
+    fit = start.learned
+    assert fit is not None
+    columns, relax = fit.model.columns, not chosen.precision.any()
+    settings = replace(settings, penalty=Learned(), relax=relax)
+    problem = Problem.on(columns, data, settings, replace(start, family=fit.family))
+    factor, ridge = np.full(len(columns.ranks), np.inf), np.zeros(len(columns.ranks))
+    factor[0] = factor[columns.group_of[chosen.columns]] = 0
+    shrunken = whole(fit) if relax else chosen
+    ridge[columns.group_of[shrunken.columns]] = (
+        shrunken.precision * fit.noise / problem.datafit.total
+    )
+    problem = replace(
+        problem, shrinkage=Shrinkage.of(Learned(), factor, np.ones(len(ridge)), ridge)
+    )
+    solution = problem.solver(columns.to_data(fit.projected(chosen.columns))).solve(1.0)
+    return Choice.among(problem, [solution], 0, "by marginal likelihood")
