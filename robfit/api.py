@@ -20,7 +20,8 @@ def fit(formula: str, data: Any, **options: Any) -> Fit:
     formula : str
         As in R, such as ``"y ~ . + log(x) + offset(t)"``. It is code, and can use the caller's
         variables and functions.
-    data : DataFrame or mapping of arrays
+    data : frame or mapping of arrays
+        Of pandas, polars or Arrow. A column may be a matrix.
     loss : str or loss, default "auto"
         "auto" is Tukey's; it is Huber's for the binomial, and for counts of which over two thirds
         are 0 and most others 1. The smooth losses are "tukey" ("bisquare"), "huber", "welsch",
@@ -29,7 +30,8 @@ def fit(formula: str, data: Any, **options: Any) -> Fit:
         squares or maximum likelihood.
     penalty : str or penalty, default "scad"
         "scad" ``SCAD(a=, alpha=)``, "mcp" ``MCP(a=, alpha=)``, "lasso", "enet"
-        ``ElasticNet(alpha=)``, "ridge", "adaptive" (the adaptive lasso) or "none".
+        ``ElasticNet(alpha=)`` with one alpha or several, "ridge", "adaptive" (the adaptive lasso)
+        or "none".
     family : str or family, default "gaussian"
         "gaussian", "binomial" ``Binomial(link=)``, "poisson" ``Poisson(overdispersion=)`` or
         "gamma".
@@ -53,6 +55,15 @@ def fit(formula: str, data: Any, **options: Any) -> Fit:
         A factor, polynomial or spline enters or leaves whole. False selects single columns.
     l1_bound : float, optional
         The side constraint ``sum(abs(beta)) <= l1_bound`` on the penalized coefficients.
+    limits : (lower, upper) or mapping, optional
+        Limits on every slope, or such pairs by term, with 0 between them; None is no limit. They
+        hold in the refit too, and need a smooth loss.
+    subset : str or array of bool, optional
+        The rows to fit: an expression such as ``'wool == "A"'``, or a mask.
+    offset : str or array, optional
+        Added to the linear predictor: a column, an expression such as ``"log(t)"``, or numbers.
+    cluster : str, array or a pair of them, optional
+        The groups of dependent rows. Cross-validation keeps each in one fold.
     weights : str or array, optional
         Prior weights as in R's `lm` and `glm`, or their column's name. 0 deletes the row.
     na_action : {"drop", "raise"}, default "drop"
@@ -77,7 +88,8 @@ def fit(formula: str, data: Any, **options: Any) -> Fit:
     -----
     RobfitWarning
         If the solver does not converge, the classes are separated, ties in a continuous response
-        take over the fit, or over a quarter of the rows are incomplete.
+        take over the fit, over a quarter of the rows are incomplete, a label is spelt in two ways,
+        or a row holds the totals of the others.
 
     See Also
     --------

@@ -11,14 +11,16 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from robfit.design import Design, from_formula, from_matrix, updated_formula
+from robfit.arrays import Ints
+from robfit.design import Design, clusters_of, from_formula, from_matrix, updated_formula
+from robfit.design.arguments import cluster_names
 from robfit.design.source import Source, variables
 from robfit.errors import InputError
 from robfit.options import NAMES, check_names, penalty_of
 from robfit.tuning.cross_validation import CV
 
-_FORMULA_OPTIONS = ("weights", "na_action")
-_MATRIX_OPTIONS = (*_FORMULA_OPTIONS, "offset", "intercept")
+_FORMULA_OPTIONS = ("weights", "subset", "offset", "na_action")
+_MATRIX_OPTIONS = (*_FORMULA_OPTIONS, "intercept")
 
 Context = Mapping[str, Any]
 
@@ -48,13 +50,17 @@ class Call:
 
     def design(self) -> Design:
         names = _MATRIX_OPTIONS if self.matrix else _FORMULA_OPTIONS
-        check_names(self.options, [*NAMES, *names])
+        check_names(self.options, [*NAMES, *names, "cluster"])
         own = {name: self.options[name] for name in names if name in self.options}
         if self.matrix:
             return from_matrix(self.data, self.y, **own)
         withheld = self.source.withheld if self.source else ()
         formula: Any = self.formula
+        own["reserved"] = cluster_names(self.options.get("cluster"))
         return from_formula(formula, self.data, context=self.variables, withheld=withheld, **own)
+
+    def clusters(self, design: Design) -> Ints | None:
+        return clusters_of(design, self.data, self.options.get("cluster"))
 
     def made(self, design: Design) -> Self:
         """The call as a fit keeps it, safe from later changes to the caller's arrays."""
@@ -63,8 +69,12 @@ class Call:
             return type(self)(None, options, True, Source.of_matrix(design, self.data, self.y))
         rule = options.get("lam")
         named = [*options.values(), *([rule.folds, rule.groups] if isinstance(rule, CV) else [])]
-        source = Source.of_frame(design, self.data, [n for n in named if isinstance(n, str)])
-        words = set(re.findall(r"\w+", design.formula or ""))
+        named = [n for n in named if isinstance(n, str)] + cluster_names(options.get("cluster"))
+        source = Source.of_frame(design, self.data, named, options.get("subset"))
+        code = [design.formula, options.get("subset"), options.get("offset")]
+        words = {
+            word for text in code if isinstance(text, str) for word in re.findall(r"\w+", text)
+        }
         used = {word: self.variables[word] for word in words if word in self.variables}
         return replace(self, options=options, source=source, variables=used)
 
@@ -100,11 +110,12 @@ class Call:
         if changes.get("penalty") is not None and not penalty_of(changes).penalizes:
             changes = {"lam": None, "penalty_factor": None} | changes
         options = self.options | changes
-        unset = {name for name in (*NAMES, *_MATRIX_OPTIONS) if options.get(name) is None}
+        unset = {
+            name for name in (*NAMES, *_MATRIX_OPTIONS, "cluster") if options.get(name) is None
+        }
         return replace(call, options={name: options[name] for name in options if name not in unset})
 
 
 def _owned(value: Any) -> Any:
-    return (
-        deepcopy(value) if isinstance(value, np.ndarray | pd.Series | list | dict | CV) else value
-    )
+    mutable = np.ndarray | pd.Series | pd.DataFrame | list | tuple | dict | CV
+    return deepcopy(value) if isinstance(value, mutable) else value

@@ -9,6 +9,7 @@ import numpy as np
 
 from robfit.arrays import Floats
 from robfit.errors import InputError, one_of, require, require_number, suggestion
+from robfit.model.limits import checked_limits
 from robfit.model.settings import Settings
 from robfit.objective.families import Family, Gaussian
 from robfit.objective.glm import Binomial, Gamma, Poisson
@@ -26,6 +27,7 @@ from robfit.objective.penalties import (
 )
 from robfit.objective.quantile import Quantile
 from robfit.objective.trimmed import Trimmed
+from robfit.spellings import advice
 from robfit.tuning.cross_validation import CV
 from robfit.tuning.ebic import EBIC, RobEBIC
 from robfit.tuning.rules import Fixed, Rule
@@ -63,7 +65,6 @@ LEVERAGES = {"mallows": Mallows, "hill-ryan": HillRyan, "schweppe": Schweppe}
 RULES = {"ebic": EBIC, "robebic": RobEBIC, "cv": CV, "wlj": WLJ}
 
 NAMES = ("lam", *(field.name for field in fields(Settings)))
-_R_SPELLINGS = {"lambda": "lam", "lambda_": "lam", "alpha": "penalty=ElasticNet(alpha)"}
 T = TypeVar("T")
 
 
@@ -81,6 +82,8 @@ def fit_options(given: Mapping[str, Any], y: Floats) -> Options:
     """`y` is the response, which decides what loss="auto" means."""
     penalty = penalty_of(given)
     rule = _rule(penalty, given.get("lam"))
+    if isinstance(rule, Fixed):
+        _require_one(penalty, 'a given lam chooses none. Give one, or a rule such as lam="cv"')
     return Options(_settings(given, y, penalty, rule.relaxes and penalty.selects), rule)
 
 
@@ -89,6 +92,7 @@ def path_options(given: Mapping[str, Any], y: Floats) -> tuple[Settings, Floats 
     relax, lam = given.get("relax"), given.get("lam")
     require(not relax, "relax", relax, "none here: a path holds the penalized solutions")
     settings = _settings(given, y, penalty_of(given), relax=False)
+    _require_one(settings.penalty, "a path chooses none. Trace one path for each")
     if lam is None:
         return settings, None
     values = list(lam) if np.ndim(lam) == 1 else [lam]
@@ -97,6 +101,11 @@ def path_options(given: Mapping[str, Any], y: Floats) -> tuple[Settings, Floats 
     for value in values:
         require_number("lam", value, ends="[)")
     return settings, np.unique(np.array(values, dtype=float))[::-1]
+
+
+def _require_one(penalty: Penalty, reason: str) -> None:
+    if len(penalty.candidates) > 1:
+        raise InputError(f"The penalty has several alphas, but {reason}.")
 
 
 def penalty_of(given: Mapping[str, Any]) -> Penalty:
@@ -117,6 +126,7 @@ def _settings(given: Mapping[str, Any], y: Floats, penalty: Penalty, relax: bool
         values["leverage"] = _chosen("leverage", values["leverage"], Leverage, LEVERAGES)
     values["unpenalized"] = _names(values.get("unpenalized"))
     values["penalty_factor"] = _factors(values.get("penalty_factor"))
+    values["limits"] = checked_limits(values.get("limits"))
     values["penalty"], values["family"] = penalty, family
     return Settings(**values)
 
@@ -148,9 +158,8 @@ def _rule(penalty: Penalty, given: Any) -> Rule:
 def check_names(given: Iterable[str], valid: list[str]) -> None:
     for name in given:
         if name not in valid:
-            hint = f" Write {_R_SPELLINGS[name]}." if name in _R_SPELLINGS else ""
             raise InputError(
-                f"{name!r} is not an option.{hint or suggestion(name, valid)} "
+                f"{name!r} is not an option.{advice(name) or suggestion(name, valid)} "
                 f"The options are {', '.join(valid)}."
             )
 

@@ -10,6 +10,7 @@ from robfit.objective.trimmed import Trimmed
 from robfit.options import Options, fit_options, path_options
 from robfit.start.initial import initial_estimate, path_start
 from robfit.tuning.adaptive import penalized_problem
+from robfit.tuning.candidates import best_choice
 from robfit.tuning.rules import Trace
 from robfit.tuning.tracing import Tracer
 
@@ -17,14 +18,16 @@ from robfit.tuning.tracing import Tracer
 def fit(call: Call) -> tuple[Design, Options, Estimate]:
     design = call.design()
     options = fit_options(call.options, design.y)
-    data = Data.of(design, options.settings, options.rule.units(design, call.data))
+    data = Data.of(
+        design, options.settings, options.rule.units(design, call.data), call.clusters(design)
+    )
     return design, options, estimate(data, options)
 
 
 def estimate(data: Data, options: Options) -> Estimate:
     """The part that works on arrays, which resampling repeats on other rows."""
     start = initial_estimate(data, options.settings)
-    choice = options.rule.choose(data, options.settings, start)
+    choice = best_choice(options.rule, data, options.settings, start)
     finish = reweighted if isinstance(options.settings.loss, Trimmed) else finished
     return finish(choice)
 
@@ -33,7 +36,7 @@ def path(call: Call) -> tuple[Design, Trace]:
     """The same up to the tuning, in whose place every lambda's solution is kept."""
     design = call.design()
     settings, lams = path_options(call.options, design.y)
-    data = Data.of(design, settings)
+    data = Data.of(design, settings, clusters=call.clusters(design))
     start = path_start(data, settings)
     tracer = Tracer(penalized_problem(data, settings, start))
     return design, Trace.of(tracer.problem, tracer.best(tracer.grid() if lams is None else lams))

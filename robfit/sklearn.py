@@ -9,6 +9,8 @@ from scipy.sparse import issparse
 
 from robfit.api import fit_matrix
 from robfit.arrays import Floats
+from robfit.design.frames import as_column, is_frame
+from robfit.design.table import as_frame
 from robfit.errors import InputError, require, require_number
 from robfit.extras import needing
 from robfit.objective.glm import Binomial
@@ -35,17 +37,26 @@ def _seed(state: Any) -> int:
     return int(state)
 
 
+def _readable(given: Any) -> Any:
+    """A frame or a column of any library as pandas', which scikit-learn reads by name."""
+    return as_frame(given, "X") if is_frame(given) else as_column(given)
+
+
 def _checked_weights(given: Any) -> Floats | None:
     """By position, as scikit-learn has it, even if they carry an index."""
     if given is None:
         return None
-    weights = check_array(given, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    weights = check_array(
+        as_column(given), ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    )
     if not weights.any():
         raise InputError("Every sample_weight is zero: give some rows a positive weight.")
     return weights
 
 
 class _Robust(BaseEstimator):
+    limits: Any = None  # for a pickle that is older than the parameter
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
@@ -67,7 +78,8 @@ class _Robust(BaseEstimator):
     def _eta(self, X: Any) -> Floats:
         check_is_fitted(self, "coef_")
         return (
-            validate_data(self, X, reset=False, **_ACCEPTED) @ self.coef_.ravel() + self.intercept_
+            validate_data(self, _readable(X), reset=False, **_ACCEPTED) @ self.coef_.ravel()
+            + self.intercept_
         )
 
     @numerics()
@@ -84,7 +96,7 @@ class RobustRegressor(RegressorMixin, _Robust):
         As for `robfit.fit`, with the same defaults.
     family : str or family, default "gaussian"
         "gaussian", "poisson" or "gamma".
-    unpenalized, penalty_factor
+    unpenalized, penalty_factor, limits
         As for `robfit.fit`. Features without names are called x1, x2 and so on.
     fit_intercept : bool, default True
     random_state : int, RandomState or None, default 0
@@ -124,6 +136,7 @@ class RobustRegressor(RegressorMixin, _Robust):
         unpenalized: Any = None,
         penalty_factor: Mapping[str, float] | None = None,
         l1_bound: float | None = None,
+        limits: Any = None,
         fit_intercept: bool = True,
         random_state: Any = 0,
         n_jobs: int = 1,
@@ -131,11 +144,11 @@ class RobustRegressor(RegressorMixin, _Robust):
     ) -> None:
         self.loss, self.penalty, self.family, self.scale = loss, penalty, family, scale
         self.lam, self.relax, self.leverage, self.l1_bound = lam, relax, leverage, l1_bound
-        self.unpenalized, self.penalty_factor = unpenalized, penalty_factor
+        self.unpenalized, self.penalty_factor, self.limits = unpenalized, penalty_factor, limits
         self.standardize, self.fit_intercept = standardize, fit_intercept
         self.random_state, self.n_jobs, self.progress = random_state, n_jobs, progress
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, cluster: Any = None) -> Self:
         """Fit the model.
 
         Parameters
@@ -145,6 +158,8 @@ class RobustRegressor(RegressorMixin, _Robust):
         sample_weight : array of shape (rows,), optional
             Prior weights as in R's `lm`: a row of weight 2 has half the variance, and is not two
             rows. 0 deletes the row.
+        cluster : array of shape (rows,) or (rows, 2), optional
+            As for `robfit.fit`.
 
         Returns
         -------
@@ -158,8 +173,15 @@ class RobustRegressor(RegressorMixin, _Robust):
         >>> robfit.sklearn.RobustRegressor().fit(X, y).fit_.support
         ['Air.Flow', 'Water.Temp']
         """
+        X, y = _readable(X), _readable(y)
         checked, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2, **_ACCEPTED)
-        coef = self._fit(X, checked, y, sample_weight, self.get_params(deep=False))
+        coef = self._fit(
+            X,
+            checked,
+            y,
+            sample_weight,
+            self.get_params(deep=False) | {"cluster": as_column(cluster)},
+        )
         self.intercept_, self.coef_ = float(coef[0]), coef[1:]
         return self
 
@@ -192,7 +214,7 @@ class RobustClassifier(ClassifierMixin, _Robust):
         As for `robfit.fit`, with the same defaults.
     link : str, default "logit"
         As for `robfit.Binomial`.
-    unpenalized, penalty_factor, fit_intercept, random_state
+    unpenalized, penalty_factor, limits, fit_intercept, random_state
         As for `RobustRegressor`.
 
     Attributes
@@ -226,6 +248,7 @@ class RobustClassifier(ClassifierMixin, _Robust):
         unpenalized: Any = None,
         penalty_factor: Mapping[str, float] | None = None,
         l1_bound: float | None = None,
+        limits: Any = None,
         fit_intercept: bool = True,
         random_state: Any = 0,
         n_jobs: int = 1,
@@ -233,7 +256,7 @@ class RobustClassifier(ClassifierMixin, _Robust):
     ) -> None:
         self.loss, self.penalty, self.link = loss, penalty, link
         self.lam, self.relax, self.leverage, self.l1_bound = lam, relax, leverage, l1_bound
-        self.unpenalized, self.penalty_factor = unpenalized, penalty_factor
+        self.unpenalized, self.penalty_factor, self.limits = unpenalized, penalty_factor, limits
         self.standardize, self.fit_intercept = standardize, fit_intercept
         self.random_state, self.n_jobs, self.progress = random_state, n_jobs, progress
 
@@ -242,7 +265,7 @@ class RobustClassifier(ClassifierMixin, _Robust):
         tags.classifier_tags.multi_class = False
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, cluster: Any = None) -> Self:
         """Fit the model.
 
         Parameters
@@ -252,6 +275,8 @@ class RobustClassifier(ClassifierMixin, _Robust):
             Two distinct labels.
         sample_weight : array of shape (rows,), optional
             What each row's loss counts for. 0 deletes the row.
+        cluster : array of shape (rows,) or (rows, 2), optional
+            As for `robfit.fit`.
 
         Returns
         -------
@@ -264,6 +289,7 @@ class RobustClassifier(ClassifierMixin, _Robust):
         >>> robfit.sklearn.RobustClassifier(penalty="none").fit(X, y).classes_.tolist()
         ['no', 'yes']
         """
+        X, y = _readable(X), _readable(y)
         checked, y = validate_data(self, X, y, ensure_min_samples=2, **_ACCEPTED)
         check_classification_targets(y)
         classes, codes = np.unique(y, return_inverse=True)
@@ -272,7 +298,7 @@ class RobustClassifier(ClassifierMixin, _Robust):
                 f"Only binary classification is supported, but y has {len(classes)} classes. "
                 "Wrap the estimator in sklearn.multiclass.OneVsRestClassifier."
             )
-        options = self.get_params(deep=False)
+        options = self.get_params(deep=False) | {"cluster": as_column(cluster)}
         options["family"] = Binomial(link=options.pop("link"))
         labels = pd.Categorical.from_codes(codes, classes)
         coef = self._fit(X, checked, labels, sample_weight, options)

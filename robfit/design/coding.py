@@ -9,12 +9,10 @@ from typing import Any
 import numpy as np
 
 from robfit.arrays import Floats
-from robfit.design.bases import orthogonal_polynomials
+from robfit.design.contrasts import polynomial
 from robfit.design.diagnose import check_text
 from robfit.design.values import Factor, Matrix, Value, label, numbers
 from robfit.errors import InputError
-
-_MAX_ORDERED = 95  # as in R
 
 
 @dataclass(frozen=True)
@@ -24,7 +22,7 @@ class Coding:
     variable: int
     names: Sequence[str]
     first: int = 0  # the level of the first dummy
-    contrasts: Floats | None = None  # (columns, levels), for an ordered factor
+    contrasts: Floats | None = None  # (columns, levels), in place of dummies
 
     def column(self, value: Value, which: int) -> Any:
         if not isinstance(value, Factor):
@@ -34,22 +32,24 @@ class Coding:
         return self.contrasts[which, value.codes]
 
 
-def coding(variable: int, name: str, value: Value, contrast: bool) -> Coding:
+def coding(
+    variable: int, name: str, value: Value, contrast: bool, chosen: Matrix | None = None
+) -> Coding:
     """A factor takes contrasts, or else a dummy for every level. One level has a zero column."""
     if not isinstance(value, Factor):
         suffixes = value.suffixes if isinstance(value, Matrix) else [""]
         return Coding(variable, [name + suffix for suffix in suffixes])
     names, count = [name + text for text in value.labels], len(value.levels)
-    if not contrast or value.kind != "ordered" or count == 1:
+    if not contrast or count == 1 or (chosen is None and value.kind != "ordered"):
         return Coding(variable, names[contrast:] or names, int(contrast))
-    if count > _MAX_ORDERED:
+    try:
+        chosen = chosen or polynomial(value.labels)
+    except ValueError:
         raise InputError(
             f"{name!r} is an ordered factor of {count} levels, too many for polynomial "
             f"contrasts. Write as.numeric({name}) or factor({name}, ordered = FALSE)."
-        )
-    degrees = [".L", ".Q", ".C", *(f"^{degree}" for degree in range(4, count))][: count - 1]
-    contrasts = orthogonal_polynomials({}, np.arange(float(count)), count - 1)
-    return Coding(variable, [name + degree for degree in degrees], contrasts=contrasts)
+        ) from None
+    return Coding(variable, [name + each for each in chosen.suffixes], contrasts=chosen.values)
 
 
 def term_width(codings: Sequence[Coding]) -> int:
@@ -97,6 +97,6 @@ def on_training_levels(value: Value, levels: tuple[Any, ...], name: str) -> Fact
         raise InputError(
             f"{name!r} has the level {value.labels[len(levels)]!r}, which no row of the fit had. "
             f"Give one of {[label(level) for level in levels[:10]]}"
-            f"{' and so on' * (len(levels) > 10)}, or set it to NaN."
+            f"{' and so on' * (len(levels) > 10)}, set it to NaN, or predict with unseen='nan'."
         )
     return value

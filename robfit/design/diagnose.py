@@ -1,7 +1,6 @@
 """Signs that a frame does not hold what its user thinks, and messages that give the cause."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -51,8 +50,8 @@ def _cause(name: str, table: Table) -> str:
     for separator, remedy in _SEPARATORS.items():
         if separator in header and len(names) <= 3 and name in header:
             return f" The file was not split into columns: read it with {remedy}."
-    top = table.frame.iloc[:10, :200]
-    cells = [*top.index.tolist(), *top.to_numpy(dtype=object).ravel()]
+    top = (np.asarray(table.array(place))[:10].tolist() for place in range(len(names[:200])))
+    cells = [*table.index[:10].tolist(), *(cell for column in top for cell in column)]
     if any(name in re.split(r"[;\t|]", str(part)) for cell in cells for part in _parts(cell)):
         return " The header is among the rows: read the file with skiprows= to pass its title."
     if name in table.index.names:
@@ -71,7 +70,7 @@ def _parts(cell: object) -> tuple:
 
 
 def check_text(value: Value, name: str) -> None:
-    """Refuse a text column that holds numbers, dates or padding."""
+    """Refuse a text column that holds numbers or dates."""
     if not isinstance(value, Factor) or value.kind != "text":
         return
     labels = value.labels
@@ -85,22 +84,6 @@ def check_text(value: Value, name: str) -> None:
             "thousands=, na_values= or skipinitialspace=True as need be, or convert the column "
             f"with pd.to_numeric. If they are categories, write factor({quoted(name)})."
         )
-    for text in labels:
-        if text != text.strip():
-            raise InputError(
-                f"{name!r} has labels padded with spaces, such as {text!r}. Remove them with "
-                f".str.strip(), or write factor({quoted(name)}) to keep the labels as they are."
-            )
-
-
-def look_alikes(value: Value, name: str) -> list[str]:
-    """A note if two labels of a text column differ only in case, encoding or a full stop."""
-    first: dict[str, str] = {}
-    for text in value.labels if isinstance(value, Factor) and value.kind == "text" else ():
-        twin = first.setdefault(unicodedata.normalize("NFKC", text).casefold().rstrip("."), text)
-        if twin != text:
-            return [f"The labels {twin!r} and {text!r} of {name} look alike, but are two levels."]
-    return []
 
 
 def check_shift(table: Table) -> list[str]:
@@ -109,7 +92,7 @@ def check_shift(table: Table) -> list[str]:
     index, last = table.index, len(table.names) - 1
     if last < 1 or index.name is not None or index.equals(pd.RangeIndex(len(index))):
         return []
-    if _UNNAMED.fullmatch(table.names[last]) or not pd.isna(table.array(last)).all():
+    if _UNNAMED.fullmatch(table.names[last]) or not np.all(pd.isna(table.array(last))):
         return []
     message = (
         f"The last column, {table.names[last]!r}, is empty and the rows have labels, as when the "

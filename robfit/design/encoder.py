@@ -14,7 +14,10 @@ from robfit.design.limits import require_size
 from robfit.design.record import NewRows
 from robfit.design.table import Table
 from robfit.design.tree import Node
-from robfit.design.values import as_factor, is_missing, numbers
+from robfit.design.values import Factor, Matrix, Value, as_factor, is_missing, numbers
+from robfit.errors import InputError, one_of
+
+UNSEEN = ("raise", "nan")
 
 
 @dataclass(frozen=True)
@@ -34,10 +37,13 @@ class FormulaEncoder:
     y_levels: tuple[Any, ...] | None
     memory: Memory
 
-    def encode(self, data: Any, columns: Ints, response: bool = False) -> NewRows:
+    def encode(
+        self, data: Any, columns: Ints, response: bool = False, unseen: str = "raise"
+    ) -> NewRows:
         """Build only the given columns, from only the variables that they need."""
         table, columns = Table(data, "newdata"), np.asarray(columns, dtype=np.intp)
-        scope, terms = Scope(table, self.memory), self.term_of[columns]
+        lenient = one_of("unseen", unseen, UNSEEN) == "nan"
+        scope, terms = Scope(table, self.memory, lenient=lenient), self.term_of[columns]
         require_size(len(table.index), len(columns))
         x, plain = np.empty((len(columns), len(table.index))), self.source_of[terms] >= 0
         sources = self.data_names[self.source_of[terms[plain]]]
@@ -65,6 +71,8 @@ class FormulaEncoder:
         places = np.flatnonzero(self.source_of[terms] < 0)
         needed = {each.variable for term in set(terms[places]) for each in self.codings[term]}
         values = {number: scope.variable(self.variables[number]) for number in sorted(needed)}
+        for number in needed & self.levels.keys() if scope.lenient else ():
+            values[number] = as_factor(values[number]).on_levels(self.levels[number])
         for value in values.values():
             incomplete = incomplete | is_missing(value)
         for number in needed & self.levels.keys():
@@ -72,10 +80,26 @@ class FormulaEncoder:
             factor = replace(factor, codes=np.where(incomplete, -1, factor.codes))
             name = self.variables[number].text()
             values[number] = on_training_levels(factor, self.levels[number], name)
+        for each in (each for term in set(terms[places]) for each in self.codings[term]):
+            _require_width(values[each.variable], each, self.variables[each.variable])
         within = columns - np.searchsorted(self.term_of, terms)
         for place in places:
             x[place] = term_column(self.codings[terms[place]], values, within[place])
         x[np.ix_(places, incomplete)] = np.nan
+
+
+def _require_width(value: Value, coding: Coding, node: Node) -> None:
+    """A matrix of new data needs the columns that it had in training."""
+    if isinstance(value, Factor):
+        return
+    names = [node.text() + each for each in (value.suffixes if isinstance(value, Matrix) else [""])]
+    if len(names) != len(coding.names):
+        raise InputError(
+            f"{node.text()!r} has {len(names)} columns in the new data, but the fit had "
+            f"{len(coding.names)}. Give them all, as a matrix with a row for each case."
+        )
+    if names != list(coding.names) and set(names) == set(coding.names):
+        raise InputError(f"The columns of {node.text()!r} are in another order: use the fit's.")
 
 
 def copy_by_name(table: Table, names: pd.Index, x: Floats, places: Ints) -> None:

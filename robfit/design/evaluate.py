@@ -14,6 +14,7 @@ import pandas as pd
 from robfit.arrays import Ints
 from robfit.design.arithmetic import FUNCTIONS, OPERATORS, SUMMARIES, bind_columns
 from robfit.design.bases import BASES
+from robfit.design.contrasts import Choice
 from robfit.design.diagnose import check_text, infinite, unknown_column
 from robfit.design.factors import FACTORS
 from robfit.design.table import Table, require_aligned
@@ -67,7 +68,9 @@ class Scope:
         memory: Memory,
         context: Mapping[str, Any] | None = None,
         rows: Ints | None = None,
+        lenient: bool = False,
     ) -> None:
+        self.lenient = lenient  # does a new level give NaN rather than an error?
         self.table, self.memory, self.context = table, memory, context
         self.training = context is not None
         self._rows = slice(None) if rows is None else rows
@@ -106,13 +109,20 @@ class Scope:
             self.memory.constants[node] = value
         return value
 
+    def names_in(self, node: Node) -> list[str]:
+        """The variables that its value rests on, which the name of a contrast is not."""
+        if node.kind == "call" and node.value == "C" and "C" not in self.memory.functions:
+            node = Choice.of(node).factor
+        inner = (name for argument in node.arguments for name in self.names_in(argument))
+        return [node.value] if node.kind == "name" else list(dict.fromkeys(inner))
+
     def _lookup(self, name: str) -> Value:
         position = self.table.position(name)
         if position is None:
             return self._from_caller(name) if self.training else self._remembered(name)
         value = self.table.value(position)
         if not self.training:
-            return conform(value, self.memory.types.get(name), name)
+            return conform(value, self.memory.types.get(name), name, self.lenient)
         return self._learn(name, value)
 
     def _learn(self, name: str, value: Value) -> Value:
@@ -167,13 +177,9 @@ class Scope:
                 self.memory.functions[node.value] = found
         if node.value in self.memory.functions:
             return partial(self._call_python, node)
-        if name == "C" and {*node.tags[1:]} - {"levels"}:
-            raise InputError(
-                f"{node.text()}: contrasts cannot be chosen. relevel(factor(x), ref = ...) sets "
-                "the baseline, and ordered(x) gives polynomial contrasts."
-            )
         if name in _STATEFUL:
-            return partial(_STATEFUL[name], self.memory.states.setdefault(node, {}))
+            state = self.memory.states.setdefault(node, {})
+            return partial(_STATEFUL[name], state | {"lenient": True} if self.lenient else state)
         if name == "cbind":
             pairs = zip(node.tags, node.arguments, strict=True)
             names = [tag or (each.value if each.kind == "name" else "") for tag, each in pairs]
@@ -193,6 +199,8 @@ class Scope:
             function = OPERATORS[node.value, len(node.arguments)]
         else:
             function = self._function(node)
+            if node.value == "C" and "C" not in self.memory.functions:
+                node = Choice.of(node).factor
         has_keywords = node.kind == "call" and node.value != "cbind"
         tags = node.tags if has_keywords else [""] * len(node.arguments)
         pairs = [
@@ -206,7 +214,7 @@ class Scope:
         except FloatingPointError as error:
             raise infinite(node.arguments[0].text(), self.index[error.args[0]]) from None
         except (ValueError, TypeError, ArithmeticError, IndexError, AttributeError) as error:
-            for name in node.names():
+            for name in self.names_in(node):
                 check_text(self.evaluate(Node("name", name)), name)
             raise InputError(f"{node.text()} cannot be evaluated: {_reason(error)}.") from None
 

@@ -144,7 +144,7 @@ def _as_numeric(state: dict, x: Value) -> Value:
         read = pd.to_numeric(np.array(x.labels, dtype=object), errors="coerce")
         return x.lookup(list(read), np.nan)
     known = state.setdefault("levels", x.levels)
-    x = x.on_levels(known, keep_others=True)
+    x = x.on_levels(known, keep_others="lenient" not in state)
     if len(x.levels) > len(known):
         raise ValueError(f"the level {x.labels[len(known)]!r} was not seen in training")
     return np.where(x.codes < 0, np.nan, x.codes + 1.0)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from robfit.arrays import Bools, Floats, Ints
+from robfit.design.arguments import expression, subset_of
 from robfit.design.coding import (
     Coding,
     coding,
@@ -17,17 +18,19 @@ from robfit.design.coding import (
     term_column,
     term_width,
 )
+from robfit.design.contrasts import chosen_contrasts
 from robfit.design.diagnose import check_shift, infinite
 from robfit.design.encoder import FormulaEncoder, copy_pieces
 from robfit.design.evaluate import Memory, Scope
+from robfit.design.labels import TOTAL_COLUMNS, check_spellings, check_totals
 from robfit.design.limits import require_size
 from robfit.design.parse import parse
 from robfit.design.record import Design
-from robfit.design.rows import RowFilter, named_or_given
+from robfit.design.rows import RowFilter, named_or_given, one_number_a_row
 from robfit.design.table import Table
 from robfit.design.terms import Margins, Terms
 from robfit.design.tree import Node, quoted
-from robfit.design.values import Factor, Value, numbers, take
+from robfit.design.values import Factor, Matrix, Value, numbers, take
 from robfit.design.variables import check_columns, check_names, kept_unlike_r, screened
 from robfit.errors import InputError
 
@@ -37,14 +40,18 @@ def from_formula(
     data: Any,
     *,
     weights: Any = None,
+    subset: Any = None,
+    offset: Any = None,
     na_action: str = "drop",
     context: Mapping[str, Any],
     withheld: Collection[str] = (),
+    reserved: Collection[str] = (),
 ) -> Design:
     """Build the design that R's model.frame() and model.matrix() would.
 
     `context` holds the caller's variables; those that the formula uses are kept for new data.
     `withheld` are columns that a stored fit's frame lacks, and that the formula may still remove.
+    `reserved` are columns that other options name, and that `.` leaves out.
 
     Examples
     --------
@@ -56,10 +63,11 @@ def from_formula(
     left, right = parse(formula)
     table = Table(data)
     prior, name = (None, "") if weights is None else named_or_given(table, weights, "weights")
-    rows = RowFilter(table.index, prior, name, na_action)
-    scope = Scope(table, Memory(table.index), context, rows.live)
-    outside_dot = [*left.names(), *([weights] if isinstance(weights, str) else [])]
-    return _Builder(formula.strip(), left, scope, rows).build(right, outside_dot, withheld)
+    memory = Memory(table.index)
+    rows = RowFilter(table.index, prior, name, na_action, subset_of(subset, table, memory, context))
+    named = [each for each in (weights, subset, offset) if isinstance(each, str)]
+    builder = _Builder(formula.strip(), left, Scope(table, memory, context, rows.live), rows)
+    return builder.build(right, [*left.names(), *named, *reserved], withheld, offset)
 
 
 class _Builder:
@@ -70,10 +78,13 @@ class _Builder:
         self.table = scope.table
         self.notes: list[str] = []
 
-    def build(self, right: Node, outside_dot: list[str], withheld: Collection[str]) -> Design:
+    def build(
+        self, right: Node, outside_dot: list[str], withheld: Collection[str], offset: Any
+    ) -> Design:
         self.notes += check_shift(self.table)
         y = self._response()
         self._find_terms(right, outside_dot)
+        given = self._offset(offset)
         self.notes += check_names(self.scope, self.model, self.used, withheld)
         self.notes += check_columns(self.scope, self.model, self.variables, self.formula)
         values, offsets, pieces = self._screen()
@@ -82,13 +93,17 @@ class _Builder:
         values = {number: _on_rows(value, keep) for number, value in values.items()}
         y, name = take(y, keep), self.response.text()
         encoder = self._encoder(values, len(fields["index"]), response_levels(y, name))
+        self.notes += check_spellings(y, name) if self.response.kind == "name" else []
+        self.notes += check_totals(
+            self._summed(), values.values(), self.table.index, fields["positions"]
+        )
         fields["notes"] += tuple(self.notes)
         whole = len(fields["index"]) == len(self.table.index)
         rows = slice(None) if whole else fields["positions"]
         return Design(
             x=self._matrix(encoder, values, pieces, rows, fields["index"]).T,
             y=response_numbers(y, encoder.y_levels, name),
-            offset=sum(offsets, np.zeros(len(self.rows.index)))[keep],
+            offset=sum(offsets + given, np.zeros(len(self.rows.index)))[keep],
             intercept=self.model.intercept,
             names=encoder.names,
             term_names=encoder.term_names,
@@ -97,6 +112,8 @@ class _Builder:
             y_levels=encoder.y_levels,
             formula=self.formula,
             encoder=encoder,
+            given_offset=bool(given),
+            matrices=self._matrix_terms(values),
             **fields,
         )
 
@@ -105,6 +122,36 @@ class _Builder:
             name = self.response.text().strip('"')
             raise InputError(f"The response is a constant. For a column write {quoted(name)} ~.")
         return screened(self.response, self.scope, self.rows)
+
+    def _offset(self, given: Any) -> list[Floats]:
+        """Text becomes an offset() term. Numbers are returned, on the live rows."""
+        if isinstance(given, str):
+            node = Node("call", "offset", (expression(given, self.table, "offset"),), ("",))
+            self.model.offsets.append(node)
+        if given is None or isinstance(given, str):
+            return []
+        value = self.rows.of_live(named_or_given(self.table, given, "offset")[0])
+        self.rows.add_value("offset", shift := one_number_a_row(value, "offset"))
+        return [shift]
+
+    def _summed(self) -> list[Floats]:
+        """The first numeric columns behind the model, in which a row of totals would show."""
+        nodes = [*self.variables.values()][:TOTAL_COLUMNS]
+        first, others = (
+            [self.table.position(name) for node in part for name in node.names()]
+            for part in ([self.response], nodes)
+        )
+        found = dict.fromkeys([*first, *self.sources[:TOTAL_COLUMNS].tolist(), *others])
+        numeric = [place for place in found if place is not None and self.table.numeric[place]]
+        return list(map(self.table.numbers, numeric[:TOTAL_COLUMNS]))
+
+    def _matrix_terms(self, values: dict[int, Value]) -> tuple[int, ...]:
+        matrices = {
+            number
+            for number, node in self.variables.items()
+            if node.kind == "name" and isinstance(values[number], Matrix)
+        }
+        return tuple(place for place in self.coded if matrices & {*self.model.terms[place]})
 
     def _find_terms(self, right: Node, outside_dot: list[str]) -> None:
         table, width = self.table, len(self.table.names)
@@ -159,11 +206,20 @@ class _Builder:
                 if is_factor and not has_constant:
                     contrast, has_constant = False, True
                 if (number, contrast) not in made:
-                    name = self.variables[number].text()
-                    made[number, contrast] = coding(number, name, values[number], contrast)
+                    made[number, contrast] = self._coding(number, values[number], contrast)
                 parts.append(made[number, contrast])
             codings[place] = tuple(parts)
         return codings
+
+    def _coding(self, number: int, value: Value, contrast: bool) -> Coding:
+        node, chosen = self.variables[number], None
+        if (
+            isinstance(value, Factor)
+            and len(value.levels) > 1
+            and "C" not in self.scope.memory.functions
+        ):
+            chosen = chosen_contrasts(node, value.labels, self.scope.evaluate)
+        return coding(number, node.text(), value, contrast, chosen)
 
     def _encoder(self, values: dict[int, Value], rows: int, y_levels: Any) -> FormulaEncoder:
         codings = self._codings(values)

@@ -8,15 +8,18 @@ import numpy as np
 import pandas as pd
 
 from robfit.arrays import Floats, Ints
+from robfit.design.arguments import as_mask
 from robfit.design.coding import response_levels, response_numbers
 from robfit.design.diagnose import check_text, listed
-from robfit.design.encoder import copy_by_name, copy_pieces, require_finite
+from robfit.design.encoder import UNSEEN, copy_by_name, copy_pieces, require_finite
+from robfit.design.frames import as_column
+from robfit.design.labels import TOTAL_COLUMNS, check_spellings, check_totals
 from robfit.design.limits import require_size
 from robfit.design.record import Design, NewRows
 from robfit.design.rows import RowFilter, one_number_a_row
 from robfit.design.table import Table, is_frame, one_a_row, require_aligned
-from robfit.design.values import Value, is_label, numbers, take
-from robfit.errors import InputError, require
+from robfit.design.values import Value, is_label, take
+from robfit.errors import InputError, one_of, require
 
 _COPY_ROWS = 512
 
@@ -26,6 +29,7 @@ def from_matrix(
     y: Any,
     *,
     weights: Any = None,
+    subset: Any = None,
     offset: Any = None,
     intercept: bool = True,
     na_action: str = "drop",
@@ -47,13 +51,15 @@ def from_matrix(
     index = labelled[0].index if labelled and len(labelled[0]) == len(x) else pd.RangeIndex(len(x))
 
     def per_row(given: Any, name: str) -> Value:
+        require(not isinstance(given, str), name, given, "a value for each row of X")
         require_aligned(given, index if labelled else None, name)
         return one_a_row(given, len(x), name)
 
     prior = None if weights is None else per_row(weights, "weights")
-    rows, columns = RowFilter(index, prior, "weights", na_action), np.arange(len(names))
-    name = y.name if isinstance(y, pd.Series) and isinstance(y.name, str) else "y"
-    response = rows.of_live(per_row(y, name))
+    mask = None if subset is None else as_mask(per_row(subset, "subset"))
+    rows, columns = RowFilter(index, prior, "weights", na_action, mask), np.arange(len(names))
+    name = _name_of(y) or "y"
+    response = rows.of_live(whole := per_row(y, name))
     shift = np.zeros(len(x)) if offset is None else per_row(offset, "offset")
     shift = one_number_a_row(rows.of_live(shift), "offset")
     rows.add_value(name, response)
@@ -61,6 +67,9 @@ def from_matrix(
     rows.add_columns(x.T, names, columns)
     keep, fields = rows.finish()
     levels = response_levels(response := take(response, keep), name)
+    summed = [*([whole] if isinstance(whole, np.ndarray) else []), *x.T[: TOTAL_COLUMNS - 1]]
+    notes = check_spellings(response, name) + check_totals(summed, [], index, fields["positions"])
+    fields["notes"] += tuple(notes)
     return Design(
         x=_by_columns(x, fields["positions"]),
         y=response_numbers(response, levels, name),
@@ -77,6 +86,11 @@ def from_matrix(
     )
 
 
+def _name_of(column: Any) -> str | None:
+    name = getattr(column, "name", None) if len(getattr(column, "shape", ())) == 1 else None
+    return name if isinstance(name, str) else None
+
+
 @dataclass(frozen=True)
 class MatrixEncoder:
     """Reads a frame by name and an array by position. The offset of new data is 0."""
@@ -86,8 +100,11 @@ class MatrixEncoder:
     response: str
     y_levels: tuple[Any, ...] | None
 
-    def encode(self, data: Any, columns: Ints, response: bool = False) -> NewRows:
+    def encode(
+        self, data: Any, columns: Ints, response: bool = False, unseen: str = "raise"
+    ) -> NewRows:
         """With `response`, `data` is a pair (X, y) or a frame that has the response's column."""
+        one_of("unseen", unseen, UNSEEN)
         columns, y = np.asarray(columns, dtype=np.intp), None
         if response and isinstance(data, tuple) and len(data) == 2:
             data, y = data
@@ -149,11 +166,12 @@ def as_matrix(given: Any, argument: str) -> tuple[Floats, pd.Index | None]:
     """(rows, columns) as float64, and the names if there are any."""
     if isinstance(given, pd.Series):
         given = given.to_frame()
+    elif name := _name_of(given):
+        given = {name: given}
     if is_frame(given):
         table = Table(given, argument)
-        unnamed = isinstance(table.frame.columns, pd.RangeIndex)
-        return _of_table(table), None if unnamed else table.names.rename(None)
-    array = _array(given, argument)
+        return _of_table(table), table.names.rename(None) if table.named else None
+    array = _array(as_column(given), argument)
     if array.dtype.kind in "fiub":
         return array.astype(np.float64, copy=False), None
     frame = pd.DataFrame(array, columns=_default_names(array.shape[1]))
@@ -181,8 +199,8 @@ def _array(given: Any, argument: str) -> np.ndarray:
 
 
 def _of_table(table: Table) -> Floats:
-    require_size(*table.frame.shape)
-    x, numeric = np.empty(table.frame.shape[::-1]), np.flatnonzero(table.numeric)
+    require_size(len(table.index), len(table.names))
+    x, numeric = np.empty((len(table.names), len(table.index))), np.flatnonzero(table.numeric)
     copy_pieces(table.pieces(numeric), x, numeric, slice(None))
     others = {place: table.value(place) for place in np.flatnonzero(~table.numeric).tolist()}
     if labels := [place for place, value in others.items() if is_label(value)]:
@@ -192,6 +210,6 @@ def _of_table(table: Table) -> Floats:
             f"The matrix must hold numbers, but has labels in {names}. "
             "Use fit() with a formula, which codes factors, or pd.get_dummies."
         )
-    for place, value in others.items():
-        x[place] = numbers(value)
+    for place in others:
+        x[place] = table.numbers(place)
     return x.T

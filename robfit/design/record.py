@@ -22,8 +22,13 @@ class NewRows:
 class Encoder(Protocol):
     """Turns new data into columns of the training design."""
 
-    def encode(self, data: Any, columns: Ints, response: bool = False) -> NewRows:
-        """Build only the given columns, from only the variables that they need."""
+    def encode(
+        self, data: Any, columns: Ints, response: bool = False, unseen: str = "raise"
+    ) -> NewRows:
+        """Build only the given columns, from only the variables that they need.
+
+        A level that the fit has not seen is an error, or with `unseen="nan"` a missing value.
+        """
         ...
 
     def without_rows(self) -> "Encoder":
@@ -53,6 +58,8 @@ class Design:
     n_incomplete: int  # rows dropped for missing values
     notes: tuple[str, ...]  # remarks for the summary
     encoder: Encoder
+    given_offset: bool = False  # has a formula's offset a part that new data cannot supply?
+    matrices: tuple[int, ...] = ()  # terms with a matrix of the data, selected column by column
 
     def without_rows(self) -> "Design":
         """Enough to name coefficients and to encode new data."""

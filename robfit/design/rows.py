@@ -8,6 +8,7 @@ import pandas as pd
 
 from robfit.arrays import Bools, Floats, Ints
 from robfit.design.diagnose import check_text, infinite, unknown_column
+from robfit.design.frames import as_column
 from robfit.design.record import Design
 from robfit.design.table import Table, is_frame, one_a_row, require_aligned
 from robfit.design.values import (
@@ -24,14 +25,26 @@ from robfit.errors import InputError, one_of, warn
 
 
 class RowFilter:
-    """Deletes the rows of zero weight at once, then gathers the gaps and faults in the others."""
+    """Deletes the rows outside the subset and those of zero weight at once, then gathers the gaps
+    and faults in the others."""
 
-    def __init__(self, index: pd.Index, weights: Value | None, name: str, na_action: str) -> None:
+    def __init__(
+        self,
+        index: pd.Index,
+        weights: Value | None,
+        name: str,
+        na_action: str,
+        subset: Bools | None = None,
+    ) -> None:
         self._drop = one_of("na_action", na_action, ("drop", "raise")) == "drop"
         self._n_input = len(index)
         if not len(index):
             raise InputError("The data has no rows.")
-        self._weights = np.ones(len(index)) if weights is None else _weights(weights, name, index)
+        self._weights = np.ones(len(index)) if weights is None else one_number_a_row(weights, name)
+        self._outside = 0 if subset is None else int(np.count_nonzero(~subset))
+        if subset is not None:
+            self._weights[~subset] = 0
+        _check_weights(self._weights, name, index)
         self.live = None if self._weights.all() else np.flatnonzero(self._weights)
         if self.live is not None:
             index, self._weights = index[self.live], self._weights[self.live]
@@ -78,7 +91,7 @@ class RowFilter:
         """The complete rows among the live ones, and the Design's fields about rows."""
         dropped, total = int(self.incomplete.sum()), len(self.index)
         if total - dropped < 2:
-            cause = "The others have weight 0. " * (self.live is not None) + self._blame()
+            cause = " ".join([*self._deleted(), self._blame()])
             raise InputError(
                 f"Too few rows: {total - dropped} of {self._n_input} can be used. {cause}".strip()
             )
@@ -88,7 +101,6 @@ class RowFilter:
         if dropped > total / 4:
             warn(f"{dropped} of {total} rows were dropped as incomplete. {self._blame()}")
         keep = np.flatnonzero(~self.incomplete) if dropped else slice(None)
-        deleted = self._n_input - total
         return keep, {
             "weights": self._weights[keep],
             "index": self.index[keep],
@@ -96,8 +108,13 @@ class RowFilter:
             "n_input": self._n_input,
             "missing": self.missing,
             "n_incomplete": dropped,
-            "notes": (f"{rows_text(deleted)} of weight 0 left out.",) if deleted else (),
+            "notes": self._deleted(),
         }
+
+    def _deleted(self) -> tuple[str, ...]:
+        weightless = self._n_input - len(self.index) - self._outside
+        counts = {"outside the subset": self._outside, "of weight 0": weightless}
+        return tuple(f"{rows_text(n)} {why} left out." for why, n in counts.items() if n)
 
     def _blame(self) -> str:
         worst = sorted(self.missing, key=self.missing.__getitem__, reverse=True)
@@ -118,15 +135,13 @@ def one_number_a_row(value: Value, name: str) -> Floats:
     return numbers(value).copy()
 
 
-def _weights(value: Value, name: str, index: pd.Index) -> Floats:
-    weights = one_number_a_row(value, name)
+def _check_weights(weights: Floats, name: str, index: pd.Index) -> None:
     for fault, rows in (("negative", weights < 0), ("infinite", np.isinf(weights))):
         if rows.any():
             raise InputError(
                 f"Weights must be finite and not negative, but {name!r} is {fault} in row "
                 f"{index[int(rows.argmax())]}. A weight of 0 leaves a row out."
             )
-    return weights
 
 
 def named_or_given(table: Table, given: Any, argument: str) -> tuple[Value, str]:
@@ -160,6 +175,7 @@ def row_values(design: Design, data: Any, value: Any, argument: str) -> np.ndarr
             raise InputError(f"{argument}={unknown_column(value, table)}")
         value = table.array(position)
     require_aligned(value, data.index if isinstance(data, pd.DataFrame) else None, argument)
+    value = as_column(value)
     values = np.asarray(value, dtype=None if hasattr(value, "__array__") else object)
     if values.shape != (design.n_input,):
         raise InputError(

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from robfit.arrays import Floats, Ints
+from robfit.design.arguments import expression
 from robfit.design.encoder import FormulaEncoder, copy_pieces
 from robfit.design.matrix import MatrixEncoder, as_matrix
 from robfit.design.parse import parse
 from robfit.design.record import Design
 from robfit.design.table import Table, one_a_row
-from robfit.design.values import Factor, Matrix, Value, items, length, single, take
+from robfit.design.values import Factor, Matrix, Value, as_cells, items, length, single, take
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,13 @@ class Source:
     withheld: tuple[str, ...] = ()  # columns that the formula names only to remove them
 
     @classmethod
-    def of_frame(cls, design: Design, data: Any, named: Iterable[str]) -> Self:
-        """`named` may be columns that options refer to."""
+    def of_frame(cls, design: Design, data: Any, named: Iterable[str], subset: Any = None) -> Self:
+        """`named` may be columns that options refer to, and `subset` an expression in some."""
         table, encoder, rows = Table(data), design.encoder, _left_out(design)
         assert isinstance(encoder, FormulaEncoder) and design.formula is not None
         plain = table.names.get_indexer(encoder.data_names)
         nodes = [encoder.response, *encoder.variables.values(), *encoder.offsets]
+        nodes += [expression(subset, table, "subset")] if isinstance(subset, str) else []
         used = dict.fromkeys(name for node in nodes for name in node.names())
         values = {
             name: _copied(table, position, name in used)
@@ -64,7 +66,7 @@ class Source:
         encoder = design.encoder
         assert isinstance(encoder, FormulaEncoder)
         plain = self._whole(design, design.x[:, encoder.source_of[encoder.term_of] >= 0])
-        others = pd.DataFrame({name: _column(value) for name, value in self.values.items()})
+        others = pd.DataFrame({name: as_cells(_column(v)) for name, v in self.values.items()})
         frame = pd.concat([pd.DataFrame(plain, columns=encoder.data_names), others], axis=1)
         return frame.iloc[:, self.order].set_axis(self.index)
 
@@ -75,7 +77,7 @@ class Source:
         X = pd.DataFrame(self._whole(design, design.x), self.index, names, copy=False)
         y = _column(self.values[design.response])
         if np.ndim(y) > 1:
-            return X, pd.DataFrame(y, self.index)
+            return X, y.set_axis(self.index)
         return X, pd.Series(y, self.index, name=design.response)
 
     def _whole(self, design: Design, kept: Floats) -> Floats:
@@ -122,7 +124,11 @@ def _copied(table: Table, position: int, in_formula: bool) -> Value:
 def _column(value: Value) -> Any:
     """The array that `as_value` turns into this value."""
     if not isinstance(value, Factor):
-        return value.values.T if isinstance(value, Matrix) else value
+        return (
+            pd.DataFrame(value.values.T, columns=value.suffixes)
+            if isinstance(value, Matrix)
+            else value
+        )
     if value.kind in ("text", "logical"):
         return np.array(items(value), dtype=object)
     return pd.Categorical.from_codes(value.codes, list(value.levels), value.kind == "ordered")

@@ -1,6 +1,6 @@
 """What a formula computes with: float64 arrays, factors and matrices. Rows are the last axis."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from numbers import Real
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from robfit.arrays import Bools, Floats, Ints
+from robfit.design.frames import as_column, frame_of, is_frame
 from robfit.design.tree import number_text, quoted
 from robfit.errors import InputError
 
@@ -158,23 +159,61 @@ def floats(column: Any) -> Floats:
 
 def as_value(given: Any, name: str) -> Value:
     """A column, an array or a constant of Python's as a value. `name` is for errors."""
-    if isinstance(given, pd.DataFrame):
-        columns = [numbers(as_value(column, name)) for _, column in given.items()]
-        names = list(map(str, given.columns))
+    if is_frame(given) and not isinstance(given, Mapping):
+        frame = frame_of(given, name)
+        names = list(map(str, frame.names))
+        columns = [_matrix_column(frame.column(place), name) for place in range(len(names))]
         return columns[0] if len(names) == 1 else Matrix(np.array(columns), names)
-    column = given.array if isinstance(given, pd.Series | pd.Index) else given
-    if type(column) is pd.arrays.NumpyExtensionArray:
-        column = np.asarray(column)
+    column = as_column(given.toarray() if hasattr(given, "toarray") else given)
     if isinstance(column, np.ma.MaskedArray):
         column = np.array(column.tolist(), dtype=object)
     if not isinstance(column, np.ndarray | pd.api.extensions.ExtensionArray):
         column = np.array(column, dtype=None if hasattr(column, "__array__") else object, ndmin=1)
     if column.ndim == 2:
-        rows = [numbers(as_value(each, name)) for each in np.asarray(column).T]
-        return rows[0] if len(rows) == 1 else numbered(np.array(rows))
+        rows = np.asarray(column).T
+        if not is_number_type(rows.dtype):
+            rows = np.array([_matrix_column(each, name) for each in rows])
+        return floats(rows[0]) if len(rows) == 1 else numbered(floats(rows))
     if column.ndim > 2:
         raise InputError(f"{name!r} has {column.ndim} dimensions: give one value for each row.")
     return _column_value(column if column.ndim else column.reshape(1), name)
+
+
+def _matrix_column(column: Any, name: str) -> Floats:
+    value = as_value(column, name)
+    if is_label(value) or isinstance(value, Matrix):
+        raise InputError(f"{name!r} has several columns, so each of them must hold numbers.")
+    return numbers(value)
+
+
+def as_cells(column: Any) -> Any:
+    """A column as pandas can hold it: a matrix has an array, or a dict by name, in each cell."""
+    if len(column.shape) == 1:
+        return column
+    value = as_value(column, "matrix")
+    if not isinstance(value, Matrix):
+        return value
+    rows: Any = value.values.T
+    if value.suffixes != numbered(value.values).suffixes:
+        rows = [dict(zip(value.suffixes, row, strict=True)) for row in rows.tolist()]
+    return np.fromiter(rows, object, len(rows))
+
+
+def _of_cells(column: Any, name: str) -> Value:
+    """A matrix from a column that has a row of it in each cell."""
+    present = ~np.asarray(pd.isna(column))
+    cells = list(column[present])
+    if all(isinstance(cell, Mapping) for cell in cells):
+        value = as_value(pd.DataFrame(cells), name)
+    elif all(np.ndim(cell) == 1 for cell in cells) and len({*map(len, cells)}) == 1:
+        value = as_value(np.array(cells), name)
+    else:
+        raise InputError(
+            f"{name!r} holds lists or the like: give one value a row, or as many numbers in each."
+        )
+    whole = np.full((*numbers(value).shape[:-1], len(column)), np.nan)
+    whole[..., present] = numbers(value)
+    return like(value, whole)
 
 
 def _column_value(column: Any, name: str) -> Value:
@@ -190,7 +229,7 @@ def _column_value(column: Any, name: str) -> Value:
     try:
         codes, distinct = pd.factorize(column)
     except (TypeError, NotImplementedError):
-        raise InputError(f"{name!r} holds lists or the like: give one value a row.") from None
+        return _of_cells(column, name)
     levels = np.asarray(pd.Index(distinct, tupleize_cols=False), dtype=object).tolist()
     found, types = Factor(codes, tuple(levels), "text"), set(map(type, levels))
     if types and types <= {bool, np.bool_}:
@@ -214,10 +253,13 @@ def unusable_type(name: str, example: Any) -> str:
     )
 
 
-def conform(value: Value, trained: Factor | None, name: str) -> Value:
-    """A column of new data in the type that it had in training. Unseen levels are put last."""
+def conform(value: Value, trained: Factor | None, name: str, new_numbers: bool = False) -> Value:
+    """A column of new data in the type that it had in training. Unseen levels are put last.
+
+    An unseen number is refused, unless `new_numbers` and the levels are numbers too.
+    """
     if trained is None and not is_label(value):
-        return numbers(value)
+        return like(value, numbers(value))
     found = replace(as_factor(value), kind="factor").used()
     if trained is None:
         if found.levels:
@@ -228,6 +270,8 @@ def conform(value: Value, trained: Factor | None, name: str) -> Value:
         return np.full(length(value), np.nan)
     if not is_label(value) or not is_label(trained):
         known = dict(zip(trained.levels, trained.levels, strict=True))
+        if new_numbers and is_label(trained) and all(isinstance(x, Real) for x in known):
+            known = dict(zip(found.levels, found.levels, strict=True)) | known
         for level in found.levels:
             if level not in known:
                 raise InputError(

@@ -10,16 +10,16 @@ from robfit.design.diagnose import (
     check_text,
     is_identifier,
     listed,
-    look_alikes,
     refuse_identifiers,
     refuse_unnamed,
 )
 from robfit.design.evaluate import Scope
 from robfit.design.factors import FACTORS
+from robfit.design.labels import check_spellings
 from robfit.design.rows import RowFilter, rows_text
 from robfit.design.terms import Terms
 from robfit.design.tree import Node
-from robfit.design.values import Value, as_factor, is_missing, length
+from robfit.design.values import Value, as_factor, in_any_column, is_missing, length
 from robfit.errors import InputError
 
 
@@ -34,9 +34,19 @@ def check_columns(
             check_text(value, node.value)
             if is_identifier(value, written=node in model.written):
                 identifiers[node.value] = len(as_factor(value).used().levels)
-            notes += look_alikes(value, node.value)
     refuse_identifiers(identifiers, formula)
+    for name in dict.fromkeys(filter(None, map(_labels_in, variables.values()))):
+        notes += check_spellings(scope.evaluate(Node("name", name)), name)
     return notes
+
+
+def _labels_in(node: Node) -> str | None:
+    """The column whose labels are this variable's levels. factor(x) takes them as they are."""
+    if node.kind == "call" and node.value in FACTORS and len(node.arguments) > 1:
+        node = node.arguments[0]
+        while node.kind == "call" and node.value in FACTORS:
+            node = node.arguments[0]
+    return node.value if node.kind == "name" else None
 
 
 def check_names(scope: Scope, model: Terms, used: set[int], withheld: Collection[str]) -> list[str]:
@@ -44,7 +54,7 @@ def check_names(scope: Scope, model: Terms, used: set[int], withheld: Collection
     for node, number in model.written.items():
         if number not in used and number >= len(scope.table.names):
             look_up = scope.variable if node.kind == "name" else scope.evaluate
-            for name in node.names():
+            for name in scope.names_in(node):
                 if scope.table.position(name) is None and name not in withheld:
                     look_up(Node("name", name))
     names, implied = scope.table.names.tolist(), used - set(model.written.values())
@@ -60,7 +70,7 @@ def screened(node: Node, scope: Scope, rows: RowFilter) -> Value:
     """A variable's value. Its gaps are blamed on the columns that they come from."""
     value = scope.variable(node)
     gaps = unexplained = is_missing(value)
-    for name in node.names() if gaps.any() else ():
+    for name in scope.names_in(node) if gaps.any() else ():
         source = scope.evaluate(Node("name", name))
         if length(source) == len(gaps):
             rows.add_gaps(name, gaps & is_missing(source))
@@ -92,7 +102,7 @@ def kept_unlike_r(scope: Scope, model: Terms, used: set[int], rows: RowFilter) -
     names, kept = [], np.zeros(len(rows.index), dtype=bool)
     for node, number in model.written.items():
         if number not in used and number < len(scope.table.names):
-            gaps = np.asarray(pd.isna(scope.table.array(number)))
+            gaps = in_any_column(np.asarray(pd.isna(scope.table.array(number))).T)
             gaps = (gaps if rows.live is None else gaps[rows.live]) & ~rows.incomplete
             names += [node.value] * bool(gaps.any())
             kept |= gaps

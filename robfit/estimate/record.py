@@ -16,7 +16,7 @@ from robfit.objective.datafits import datafit_for
 from robfit.objective.families import Family
 from robfit.objective.sample import Sample
 from robfit.objective.trimmed import Cut, ReportedFit, TrimmedFit
-from robfit.solvers.shrinkage import Shrinkage
+from robfit.solvers.shrinkage import Shrinkage, at_limits
 from robfit.tuning.rules import Trace
 
 
@@ -78,6 +78,13 @@ class Estimate(Model):
     def aliased(self) -> Ints:
         """The columns that are fixed at 0 because they are constant or spanned by others."""
         return np.flatnonzero(self.columns.lengths[1:] == 0) + 1
+
+    def held(self, coef: Solution) -> Ints:
+        """The selected columns whose coefficients in `coef` stand at one of their limits."""
+        if self.data.limits is None:
+            return self.selected[:0]
+        reached = at_limits(coef.at(self.selected), self.data.limits[:, self.selected])
+        return self.selected[reached.any(axis=0)]
 
     def refit(self) -> Refit | None:
         """The unpenalized fit on the selected columns; None if there are too many for one."""

@@ -160,6 +160,16 @@ def standardize(
     return Columns(bounds, moments[0], moments[1], moments[2], rotations, Dense(z, moments[2]))
 
 
+def centred_spreads(columns: Columns, x: Floats, weights: Floats) -> Floats:
+    """By group, the SD of a single column that was scaled without centring; 1 for the others.
+
+    Without an intercept glmnet still penalizes a coefficient times its column's SD about the mean.
+    """
+    centred, first = standardize(x, weights, True), columns.starts[:-1]
+    single = (np.diff(columns.starts) == 1) & (centred.lengths[first] > 0)
+    return np.where(single, centred.spread[first] / columns.spread[first], 1.0)
+
+
 def _one_spread(spread: Floats) -> tuple[Floats, Floats]:
     return np.diag(spread[0] / spread), np.diag(spread / spread[0])
 

@@ -1,5 +1,6 @@
 """The design joined with the settings that refer to its columns."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,6 +9,7 @@ import numpy as np
 from robfit.arrays import Bools, Floats, Ints
 from robfit.design.record import Design
 from robfit.errors import InputError, suggestion
+from robfit.model.limits import Limits
 from robfit.model.settings import Settings
 from robfit.objective.families import Response
 from robfit.objective.sample import Sample
@@ -25,23 +27,32 @@ class Data:
     excluded: Ints  # columns, numbered as in a Solution, that are fixed at 0
     units: Ints | None = None  # rows with one code stay together in a fold
     clusters: Ints | None = None  # (rows, ways): the codes of dependent rows, in one way or two
+    limits: Floats | None = None  # (2, columns numbered as in a Solution): lower and upper
 
     @classmethod
-    def of(cls, design: Design, settings: Settings, units: Ints | None = None) -> Self:
+    def of(
+        cls,
+        design: Design,
+        settings: Settings,
+        units: Ints | None = None,
+        clusters: Ints | None = None,
+    ) -> Self:
         rows = np.asarray(design.index)
         response = Response(design.y, design.weights, design.response, design.y_levels, rows)
         sample = Sample.plain(*settings.family.checked(response), design.offset)
         p = design.x.shape[1]
         starts = np.arange(p + 1)
         if settings.group_terms and len(design.term_names) < p:
-            starts = np.append(np.flatnonzero(np.diff(design.term_of, prepend=-1)), p)
+            first = np.diff(design.term_of, prepend=-1) | np.isin(design.term_of, design.matrices)
+            starts = np.append(np.flatnonzero(first), p)
         factors = np.full(len(starts) - 1, float(settings.penalty.penalizes))
         for name, factor in (settings.penalty_factor or {}).items():
             factors[_groups_named(design, starts, "penalty_factor", name)] = factor
         for name in settings.unpenalized:
             factors[_groups_named(design, starts, "unpenalized", name)] = 0
         excluded = np.zeros(0, dtype=int)
-        return cls(design.x, sample, design.intercept, starts, factors, excluded, units)
+        data = cls(design.x, sample, design.intercept, starts, factors, excluded, units, clusters)
+        return data if settings.limits is None else _limited(data, design, settings.limits)
 
     def take(self, rows: Ints | Bools) -> Self:
         units = None if self.units is None else self.units[rows]
@@ -54,6 +65,12 @@ class Data:
         """The unpenalized columns, numbered as in a Solution, without the intercept."""
         return self.columns_of(self.factors == 0)
 
+    def limited(self, columns: Ints) -> Bools:
+        """Which of these columns, numbered as in a Solution, have a limit."""
+        if self.limits is None:
+            return np.zeros(len(columns), dtype=bool)
+        return np.isfinite(self.limits[:, columns]).any(axis=0)
+
     def columns_of(self, groups: Bools) -> Ints:
         """The groups' columns, numbered as in a Solution."""
         return np.flatnonzero(np.repeat(groups, np.diff(self.starts))) + 1
@@ -65,6 +82,26 @@ class Data:
         touched = np.zeros(len(self.factors), dtype=bool)
         touched[np.searchsorted(self.starts, columns - 1, side="right") - 1] = True
         return self.columns_of(touched)
+
+
+def _limited(data: Data, design: Design, given: Limits) -> Data:
+    """The data with limits, in which each column of a limited term is a group of its own."""
+    p = len(design.names)
+    limits, singles = np.repeat([[-np.inf], [np.inf]], p + 1, axis=1), np.arange(p + 1)
+    for name, pair in given.items() if isinstance(given, Mapping) else [(None, given)]:
+        columns = singles[:-1] if name is None else _groups_named(design, singles, "limits", name)
+        limits[:, columns + 1] = np.array(pair)[:, None]
+    sizes = np.diff(data.starts)
+    group_of = np.repeat(np.arange(len(sizes)), sizes)
+    limited = np.isin(group_of, group_of[np.isfinite(limits[:, 1:]).any(axis=0)])
+    if (whole := limited & ((sizes > 1) & (data.factors > 0))[group_of]).any():
+        term = design.term_names[design.term_of[whole.argmax()]]
+        raise InputError(
+            f"limits hold single coefficients, but the term {term!r} is penalized whole. Set "
+            'group_terms=False, or limit only other terms, as in limits={"x": (0, None)}.'
+        )
+    starts = np.union1d(data.starts, np.flatnonzero(limited))
+    return replace(data, starts=starts, factors=data.factors[group_of[starts[:-1]]], limits=limits)
 
 
 def _groups_named(design: Design, starts: Ints, argument: str, name: str) -> Ints:

@@ -30,13 +30,22 @@ class Refit:
 
 
 class Refitter:
-    """Fits one set of columns, in an orthonormal basis: those that earlier ones span stay 0."""
+    """Fits one set of columns, in an orthonormal basis: those that earlier ones span stay 0.
+
+    Columns with limits stay outside that basis, each as it is, since no other can stand in for it.
+    """
 
     def __init__(self, data: Data, columns: Ints, weights: Floats) -> None:
+        limited = data.limited(columns)
+        whole = len(columns) == data.x.shape[1] and not limited.any()
+        columns = np.append(columns[~limited], columns[limited])
         self._numbers = np.append(0, columns)
-        x = data.x if len(columns) == data.x.shape[1] else data.x[:, columns - 1]
-        starts = np.array([0, len(columns)] if len(columns) else [0])
+        x = data.x if whole else data.x[:, columns - 1]
+        starts = np.union1d(0, np.arange(np.count_nonzero(~limited), len(columns) + 1))
         self._columns = standardize(x, weights, data.intercept, starts)
+        self._limits = (
+            data.limits[:, self._numbers] if data.limits is not None and limited.any() else None
+        )
         self.rank = int(self._columns.ranks.sum())
 
     @property
@@ -77,7 +86,7 @@ class Refitter:
     def _fit(self, datafit: DataFit, start: Solution, ridge: float, tolerance: float) -> Refit:
         slopes = np.arange(len(self._columns.starts) - 1.0)  # 0 for the intercept, 1 for the rest
         shrinkage = Shrinkage.of(Ridge(), 0 * slopes, np.ones(len(slopes)), slopes * bool(ridge))
-        solver = solver_for(self._columns, datafit, shrinkage)
+        solver = solver_for(self._columns, datafit, shrinkage.within(self._limits, self._columns))
         solver.restart(self._inner(start))
         solution = solver.solve(ridge, tolerance)
         coef, charge = self._outer(solution), shrinkage.value(self._columns, solution)

@@ -7,9 +7,10 @@ from typing import Self
 import numpy as np
 
 from robfit.errors import InputError, require, require_number
+from robfit.model.limits import Limits
 from robfit.objective.families import Family
 from robfit.objective.leverage import Leverage
-from robfit.objective.losses import Loss
+from robfit.objective.losses import Loss, SmoothLoss
 from robfit.objective.penalties import Penalty
 from robfit.parallel import Progress, check_workers
 
@@ -29,6 +30,7 @@ class Settings:
     penalty_factor: Mapping[str, float] | None = None
     group_terms: bool = True
     l1_bound: float | None = None
+    limits: Limits | None = None
     seed: int = 0
     n_jobs: int = 1
     progress: Progress = "auto"
@@ -41,6 +43,13 @@ class Settings:
         require_number("seed", self.seed, ends="[)", whole=True)
         if self.l1_bound is not None:
             require_number("l1_bound", self.l1_bound, ends="(]")
+        if self.limits is not None and self.l1_bound is not None:
+            raise InputError("limits and l1_bound cannot be held together: drop one of them.")
+        if self.limits is not None and not isinstance(self.loss, SmoothLoss):
+            raise InputError(
+                f"limits need a smooth loss: the solver for {self.loss.label} cannot hold them. "
+                'Use the default loss, or "huber".'
+            )
         if self.scale is not None:
             require_number("scale", self.scale)
             wanted = f"none, since the {self.family.label} family has no scale to fix"

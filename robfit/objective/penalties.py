@@ -1,11 +1,11 @@
 """Penalties. Each is a table of its derivative, which the solvers evaluate."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
-from robfit.errors import require_number
+from robfit.errors import require, require_number
 from robfit.objective.option import Option
 
 Piece = tuple[float, float, float]
@@ -27,6 +27,11 @@ class Penalty(Option):
     @property
     def pieces(self) -> list[Piece]:
         return [(np.inf, 1.0, 0.0)]
+
+    @property
+    def candidates(self) -> "list[Penalty]":
+        """The penalties among which the rule chooses, the preferred first."""
+        return [self]
 
     @property
     def selects(self) -> bool:
@@ -56,8 +61,9 @@ class ElasticNet(Penalty):
 
     Parameters
     ----------
-    alpha : float
-        The share that is not ridge, as in glmnet.
+    alpha : float or list of float
+        The share that is not ridge, as in glmnet. Of several, the rule for lambda chooses one,
+        which the fit's `penalty` has.
 
     Examples
     --------
@@ -66,11 +72,29 @@ class ElasticNet(Penalty):
     'elastic net (alpha = 0.2)'
     """
 
-    alpha: float = 0.5
+    alpha: Any = 0.5
+
+    def __post_init__(self) -> None:
+        several = isinstance(self.alpha, list | tuple) or np.ndim(self.alpha) == 1
+        given = list(self.alpha) if several else [self.alpha]
+        require(given, "alpha", self.alpha, "one or more numbers in [0, 1]")
+        for alpha in given:
+            require_number("alpha", alpha, 0, 1, "[]")
+        if several:
+            alphas = tuple(sorted({*map(float, given)}))
+            object.__setattr__(self, "alpha", alphas if len(alphas) > 1 else alphas[0])
+
+    @property
+    def candidates(self) -> list[Penalty]:
+        return [*map(ElasticNet, self.alpha[::-1])] if isinstance(self.alpha, tuple) else [self]
+
+    @property
+    def selects(self) -> bool:
+        return bool(np.max(self.alpha) > 0)
 
     @property
     def label(self) -> str:
-        return f"elastic net (alpha = {self.alpha:g})"
+        return f"elastic net (alpha = {', '.join(f'{a:g}' for a in np.atleast_1d(self.alpha))})"
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from robfit.matrix.solution import Solution
 from robfit.objective.datafit import DataFit
 from robfit.solvers.descent import FACTOR
 from robfit.solvers.irls import SmoothSolver, Tables
+from robfit.solvers.limited import LimitedSolver
 from robfit.solvers.shrinkage import LASSO_PIECES, Shrinkage, tangent_scales
 
 
@@ -68,5 +69,7 @@ class BoundedSolver(SmoothSolver):
 
 
 def smooth_solver(columns: Columns, datafit: DataFit, shrinkage: Shrinkage) -> SmoothSolver:
+    if shrinkage.limits is not None:
+        return LimitedSolver(columns, datafit, shrinkage)
     kind = SmoothSolver if shrinkage.bound is None else BoundedSolver
     return kind(columns, datafit, shrinkage)

@@ -156,6 +156,28 @@ def _sweep(
                 coef[j] = shrink * target[j]
 
 
+@kernel
+def clipped_sweep(
+    gram: Floats,
+    neg_gradient: Floats,
+    coef: Floats,
+    starts: Ints,
+    pieces: Floats,
+    scales: Floats,
+    lam: float,
+    limits: Floats,
+) -> None:
+    """A sweep in which each update is clipped to the limits, which only single columns have."""
+    target = np.empty(len(coef))
+    for g in range(len(scales)):
+        _sweep(gram, neg_gradient, coef, starts[g : g + 2], pieces, scales[g : g + 1], lam, target)
+        j = starts[g]
+        clipped = min(max(coef[j], limits[0, j]), limits[1, j])
+        if clipped != coef[j]:
+            _move(gram, neg_gradient, j, clipped - coef[j])
+            coef[j] = clipped
+
+
 @helper
 def _factorize(matrix: Floats, k: int) -> bool:
     """Overwrite the upper triangle of the first k rows by its Cholesky factor, if there is one."""

@@ -40,7 +40,8 @@ class RotatedSolver(Solver):
         p, n = len(columns), columns.matrix.rows
         pure = np.all((shrinkage.scales[:, FACTOR] == 0) | shrinkage.barred)
         ridged = columns.ranks[shrinkage.scales[:, RIDGE] > 0].sum()
-        return bool(p > n and shrinkage.bound is None and pure and ridged > n)
+        unbounded = shrinkage.bound is None and shrinkage.limits is None
+        return bool(p > n and unbounded and pure and ridged > n)
 
     def restart(self, solution: Solution) -> None:
         coef = solution.dense(len(self._all))

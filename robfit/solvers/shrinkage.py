@@ -1,6 +1,6 @@
 """A penalty laid over the groups of standardized columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -35,6 +35,7 @@ class Shrinkage:
     pieces: Floats
     scales: Floats  # a row a group: factor, unit, ridge
     bound: Bound | None = None
+    limits: Floats | None = None  # (2, columns): lower and upper, on the standardized columns
 
     @classmethod
     def of(cls, penalty: Penalty, factor: Floats, unit: Floats, ridge: Floats) -> Self:
@@ -49,6 +50,14 @@ class Shrinkage:
     @classmethod
     def none(cls, groups: int) -> Self:
         return cls.of(Lasso(), np.zeros(groups), np.ones(groups), np.zeros(groups))
+
+    def within(self, limits: Floats | None, columns: Standardization) -> Self:
+        """With these limits in the data's units, rounded so that no coefficient can pass them."""
+        if limits is None:
+            return self
+        scaled = limits * columns.spread
+        beyond = np.abs(scaled / columns.spread) > np.abs(limits)
+        return replace(self, limits=np.where(beyond, np.nextafter(scaled, 0), scaled))
 
     @property
     def barred(self) -> np.ndarray:
@@ -92,6 +101,11 @@ class Shrinkage:
             gradients.append(basis.T @ gradient)
             hessians.append(csr_array(basis.T @ hessian @ basis))
         return columns.members(groups)[0], np.concatenate(gradients), block_diag(hessians, "csr")
+
+
+def at_limits(coef: Floats, limits: Floats) -> Bools:
+    """(2, columns): is a coefficient at its lower limit, and at its upper one, up to rounding?"""
+    return np.abs(coef - limits) <= 1e-13 * np.abs(coef)
 
 
 def tangent_scales(

@@ -31,6 +31,7 @@ class WideModel:
         score: Floats,
         weights: Floats,
         lam: float,
+        limits: Floats | None = None,
     ) -> Floats:
         """The minimum under the weighted elastic net whose slopes and ridge terms are `scales`."""
         z, sizes, root = self._z, np.diff(starts), np.sqrt(weights)
@@ -38,26 +39,37 @@ class WideModel:
         tether = np.where(ridge > 0, 0.0, _TETHER * weights.sum())
         fitted = root * z.combine(columns, coef, np.zeros(len(root)))
 
-        def primal(dual: Floats) -> tuple[Floats, float]:
+        def primal(dual: Floats) -> tuple[Floats, float, Floats]:
+            """Also each coefficient's state: 0 at zero, 1 if it is free, else at a limit."""
             neg_gradient = z.correlate(score - root * dual, columns) + tether * coef
             norms = np.sqrt(np.add.reduceat(neg_gradient**2, starts[:-1])) + 1e-300
             new = neg_gradient * np.repeat(np.maximum(1 - scales[:, FACTOR] / norms, 0), sizes)
             new /= ridge + tether
-            return new, dual @ (dual / 2 + fitted) + (ridge + tether) @ new**2 / 2
+            value = dual @ (dual / 2 + fitted) + (ridge + tether) @ new**2 / 2
+            if limits is None:
+                return new, value, new != 0
+            excess = new - (new := np.clip(new, *limits))
+            return (
+                new,
+                value - (ridge + tether) @ excess**2 / 2,
+                (new != 0) * (1 + 2 * np.sign(excess)),
+            )
 
         dual = np.zeros(len(root))
-        new, value = primal(dual)
+        new, value, state = primal(dual)
         for _ in range(_MOST_STEPS):
             gradient = dual - root * z.combine(columns, new - coef, np.zeros(len(root)))
-            hessian = self._curvature(columns, new != 0, ridge, tether, lam) * np.outer(root, root)
+            hessian = self._curvature(columns, state == 1, ridge, tether, lam) * np.outer(
+                root, root
+            )
             step = lapack.dposv(hessian + np.eye(len(root)), gradient)[1]
-            active, before = new != 0, value
+            earlier, before = state, value
             for share in 0.5 ** np.arange(30):
-                new, value = primal(dual - share * step)
+                new, value, state = primal(dual - share * step)
                 if value <= before + 1e-14 * abs(before):
                     break
             dual -= share * step
-            if share == 1 and np.array_equal(active, new != 0) and len(scales) == len(coef):
+            if share == 1 and np.array_equal(earlier, state) and len(scales) == len(coef):
                 break
             if gradient @ step <= 1e-12 * (dual @ dual):
                 break

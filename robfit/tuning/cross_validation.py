@@ -35,7 +35,8 @@ class CV(Rule):
     folds : int, str or array
         The number of folds, or each row's fold as a column's name or an array.
     groups : str or array, optional
-        Rows of one group stay in one fold.
+        Rows of one group stay in one fold. By default these are the fit's clusters: of two ways,
+        the first.
     rule : {"min", "1se"}
         The lambda with the least error, or the largest within one standard error of that.
 
@@ -100,7 +101,10 @@ class CV(Rule):
         """Each row's fold."""
         sample = data.sample
         strata = settings.family.strata(sample)
-        units = np.arange(len(sample)) if data.units is None else pd.factorize(data.units)[0]
+        given = (
+            data.clusters[:, 0] if data.units is None and data.clusters is not None else data.units
+        )
+        units = np.arange(len(sample)) if given is None else pd.factorize(given)[0]
         count = units.max() + 1
         require(count > 1, "groups" if self._counted else "folds", "one value", "two or more")
         fold_of = units

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from robfit.arrays import Floats, Ints
-from robfit.matrix.columns import Columns, standardize
+from robfit.matrix.columns import Columns, centred_spreads, standardize
 from robfit.matrix.solution import Solution
 from robfit.model.data import Data
 from robfit.model.refit import Refit, Refitter
@@ -32,6 +32,7 @@ class Problem:
     datafit: DataFit
     columns: Columns
     shrinkage: Shrinkage
+    spreads: Floats | float = 1.0  # by group: the SD of a column that is not centred
 
     @classmethod
     def of(cls, data: Data, settings: Settings, start: Start) -> Self:
@@ -49,17 +50,19 @@ class Problem:
         datafit = datafit_for(start.family, settings.loss, sample)
         datafit = datafit if settings.scale is None else datafit.at_known_scale()
         problem = cls(data, settings, start, datafit, columns, Shrinkage.none(0))
+        if settings.standardize and not data.intercept:
+            problem = replace(problem, spreads=centred_spreads(columns, data.x, start.weights))
         problem = problem.with_factors(data.factors)
         if settings.penalty.alpha == 1:  # a ridge term shares a coefficient out among duplicates
             repeated = duplicates(columns, problem.shrinkage.entry_slopes, start.fit.coef.support)
-            problem = replace(problem, columns=columns.without(repeated))
+            problem = replace(problem, columns=columns.without(repeated[~data.limited(repeated)]))
         return problem
 
     def with_factors(self, factors: Floats) -> Self:
         """The same problem under other penalty factors; an infinite one bars its group."""
         columns, settings = self.columns, self.settings
         size = np.maximum(columns.ranks, 1)
-        factor, unit = np.append(0, factors) * size, 1 / np.sqrt(size)
+        factor, unit = np.append(0, factors) * size, self.spreads / np.sqrt(size)
         ridge_unit, knot_unit = self._response_units()
         if not settings.standardize:
             unit = unit / columns.spread[columns.starts[:-1]]
@@ -68,7 +71,7 @@ class Problem:
         if settings.l1_bound is not None:
             counted = np.append(False, (self.data.factors > 0) | (not settings.penalty.penalizes))
             shrinkage = replace(shrinkage, bound=Bound(settings.l1_bound, counted))
-        return replace(self, shrinkage=shrinkage)
+        return replace(self, shrinkage=shrinkage.within(self.data.limits, columns))
 
     def _response_units(self) -> tuple[float, float]:
         """What standardizing the response means for the ridge term and for the penalty's knots.
