@@ -75,11 +75,9 @@ class Choice(NamedTuple):
         contr, most = given.pop("contr", Node("name", "contr.treatment")), given.pop("how.many", 0)
         kind = str(contr.value).removeprefix("contr.")
         if kind in _KINDS:
-            # R hands a function the number of levels only, so that it cannot name them.
-            by_name = contr.kind == "string" or kind == contr.value
-            names = labels if by_name else [str(level + 1) for level in range(len(labels))]
+            names = labels
             if contr.kind == "call":
-                names, given = _called(contr, names, evaluate, given)
+                names, given = _called(contr, labels, evaluate, given)
             options = {tag: numbers(evaluate(each)).squeeze()[()] for tag, each in given.items()}
             try:
                 found = _KINDS[kind](names, **options)
@@ -107,7 +105,7 @@ def _called(
         count = len(items(n)) if is_label(n) else single(n)
         if count != len(names):
             raise ValueError(f"the factor has {len(names)} levels in the rows used, not {count:g}")
-        names = items(n) if is_label(n) else names
+        names = items(n) if is_label(n) else [str(level + 1) for level in range(len(names))]
     return names, given
 
 

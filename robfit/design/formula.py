@@ -95,7 +95,7 @@ class _Builder:
         encoder = self._encoder(values, len(fields["index"]), response_levels(y, name))
         self.notes += check_spellings(y, name) if self.response.kind == "name" else []
         self.notes += check_totals(
-            self._summed(), values.values(), self.table.index, fields["positions"]
+            self._summed(pieces), values.values(), self.table.index, fields["positions"]
         )
         fields["notes"] += tuple(self.notes)
         whole = len(fields["index"]) == len(self.table.index)
@@ -134,16 +134,17 @@ class _Builder:
         self.rows.add_value("offset", shift := one_number_a_row(value, "offset"))
         return [shift]
 
-    def _summed(self) -> list[Floats]:
+    def _summed(self, pieces: list[Floats]) -> list[Floats]:
         """The first numeric columns behind the model, in which a row of totals would show."""
-        nodes = [*self.variables.values()][:TOTAL_COLUMNS]
+        table, plain = self.table, self.sources[:TOTAL_COLUMNS].tolist()
+        columns = dict(zip(plain, chain.from_iterable(pieces), strict=False))
         first, others = (
-            [self.table.position(name) for node in part for name in node.names()]
-            for part in ([self.response], nodes)
+            [table.position(name) for node in nodes for name in node.names()]
+            for nodes in ([self.response], [*self.variables.values()][:TOTAL_COLUMNS])
         )
-        found = dict.fromkeys([*first, *self.sources[:TOTAL_COLUMNS].tolist(), *others])
-        numeric = [place for place in found if place is not None and self.table.numeric[place]]
-        return list(map(self.table.numbers, numeric[:TOTAL_COLUMNS]))
+        found = dict.fromkeys([*first, *plain, *others])
+        numeric = [place for place in found if place is not None and table.numeric[place]]
+        return [columns[k] if k in columns else table.numbers(k) for k in numeric[:TOTAL_COLUMNS]]
 
     def _matrix_terms(self, values: dict[int, Value]) -> tuple[int, ...]:
         matrices = {

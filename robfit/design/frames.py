@@ -12,6 +12,7 @@ from robfit.arrays import Bools, Floats, Ints
 from robfit.errors import InputError
 
 _MANY = 0.2  # of a frame's columns: to pick out more takes longer than to read them all
+_FEW_OTHERS = 20  # columns that cost less to blank one by one than the rest to pick out
 _PLAIN = {nw.Float64, nw.Float32, nw.Int64, nw.Int32, nw.Int16, nw.Int8}
 _PLAIN |= {nw.UInt64, nw.UInt32, nw.UInt16, nw.UInt8}
 
@@ -104,7 +105,7 @@ def _array(series: nw.Series) -> Any:
 
 
 def _categorical(series: nw.Series) -> pd.Categorical:
-    """polars has no ordered factor, and the levels of its Categorical have no order of their own."""
+    """polars has no ordered factor, and its Categorical's levels have no order of their own."""
     polars, texts = series.implementation.is_polars(), series.cast(nw.String).to_numpy()
     if polars and series.dtype == nw.Categorical:
         return pd.Categorical(texts)
@@ -154,13 +155,14 @@ class _Pandas:
 
     def block(self, positions: Ints) -> list[Floats]:
         frame, plain = self._frame, self.types()[1]
-        if len(positions) > _MANY * len(plain) and not plain.all():
-            # Unlike take(), this does not rebuild each block of a fragmented frame.
-            frame = frame.select_dtypes([np.floating, np.integer], exclude="timedelta")
-        if len(positions) <= _MANY * len(plain) or frame.shape[1] != plain.sum():
-            return [self._frame.take(positions, axis=1).to_numpy(dtype=np.float64).T]
-        whole, places = frame.to_numpy(dtype=np.float64).T, (plain.cumsum() - 1)[positions]
-        runs = np.split(places, np.flatnonzero(np.diff(places) != 1) + 1)
+        others = np.flatnonzero(~plain).tolist()
+        if len(positions) <= _MANY * len(plain) or len(others) > _FEW_OTHERS:
+            return [frame.take(positions, axis=1).to_numpy(dtype=np.float64).T]
+        frame = frame.copy(deep=False) if len(others) else frame
+        for place in others:  # take() and drop() would rebuild each block of a fragmented frame
+            frame.isetitem(place, np.zeros(len(frame)))
+        whole = frame.to_numpy(dtype=np.float64).T
+        runs = np.split(positions, np.flatnonzero(np.diff(positions) != 1) + 1)
         return [whole[run[0] : run[-1] + 1] for run in runs]
 
 

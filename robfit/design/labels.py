@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from robfit.arrays import Bools, Floats, Ints
+from robfit.arrays import Floats, Ints
 from robfit.design.tree import quoted
 from robfit.design.values import Factor, Value, is_label
 from robfit.errors import InputError, warn
@@ -45,9 +45,8 @@ def check_spellings(value: Value, name: str) -> list[str]:
             meant = len(used) > 2 or counts[code] >= _COMPARABLE * counts[usual]
             if same or not (meant and _CODE.fullmatch(key)):
                 spaced |= bool(same) and labels[code].split() != [labels[code]]
-                pairs.append(
-                    f"{labels[code]!r} ({counts[code]:,}) beside {labels[usual]!r} ({counts[usual]:,})"
-                )
+                both = (f"{labels[each]!r} ({counts[each]:,})" for each in (code, usual))
+                pairs.append(" beside ".join(both))
     if not pairs:
         return []
     message = (
@@ -82,7 +81,8 @@ def check_totals(
     suspects += [(kept[-1:], min(half, len(columns))), (kept[:1], half), (largest[None], half)]
     sums = [total if np.isfinite(total := each.sum()) else np.nansum(each) for each in columns]
     for rows, needed in suspects:
-        if sum(_is_total(*pair, rows) for pair in zip(columns, sums, strict=True)) >= needed:
+        pairs = zip(columns, sums, strict=True)
+        if sum(_is_total(column, float(whole), rows) for column, whole in pairs) >= needed:
             which = ", ".join(map(str, index[rows[:5]])) + " ..." * (len(rows) > 5)
             message = (
                 f"The totals of the other rows seem to be in row{'s' * (len(rows) > 1)} {which}, "
@@ -96,12 +96,10 @@ def check_totals(
 def _labelled(factors: Iterable[Value], index: pd.Index, kept: Ints) -> Iterable[Ints]:
     if _TOTAL.fullmatch(str(index[kept[-1]])):
         yield kept[-1:]
-    for factor in factors:
-        for code, level in enumerate(factor.levels if isinstance(factor, Factor) else ()):
+    for factor in (each for each in factors if isinstance(each, Factor)):
+        for code, level in enumerate(factor.levels):
             if isinstance(level, str) and _TOTAL.fullmatch(level):
-                assert isinstance(factor, Factor)
-                rows: Bools = factor.codes == code
-                yield kept[rows]
+                yield kept[factor.codes == code]
 
 
 def _is_total(column: Floats, whole: float, rows: Ints) -> bool:

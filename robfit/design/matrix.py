@@ -51,7 +51,6 @@ def from_matrix(
     index = labelled[0].index if labelled and len(labelled[0]) == len(x) else pd.RangeIndex(len(x))
 
     def per_row(given: Any, name: str) -> Value:
-        require(not isinstance(given, str), name, given, "a value for each row of X")
         require_aligned(given, index if labelled else None, name)
         return one_a_row(given, len(x), name)
 

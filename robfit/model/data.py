@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from robfit.arrays import Bools, Floats, Ints
 from robfit.design.record import Design
 from robfit.errors import InputError, suggestion
+from robfit.matrix.solution import Solution
 from robfit.model.limits import Limits
 from robfit.model.settings import Settings
 from robfit.objective.families import Response
@@ -52,7 +53,9 @@ class Data:
             factors[_groups_named(design, starts, "unpenalized", name)] = 0
         excluded = np.zeros(0, dtype=int)
         data = cls(design.x, sample, design.intercept, starts, factors, excluded, units, clusters)
-        return data if settings.limits is None else _limited(data, design, settings.limits)
+        if settings.limits is None:
+            return data
+        return replace(data, **_limited(data, design, settings.limits))
 
     def take(self, rows: Ints | Bools) -> Self:
         units = None if self.units is None else self.units[rows]
@@ -69,7 +72,20 @@ class Data:
         """Which of these columns, numbered as in a Solution, have a limit."""
         if self.limits is None:
             return np.zeros(len(columns), dtype=bool)
-        return np.isfinite(self.limits[:, columns]).any(axis=0)
+        lower, upper = self.limits[:, columns]
+        return np.isfinite(lower) | np.isfinite(upper)
+
+    def feasible(self, coef: Solution) -> Solution:
+        """Clipped to the limits; the intercept takes up the median of what that changes.
+
+        A scale must be measured here: at that of a fit beyond the limits, no row has weight.
+        """
+        if self.limits is None:
+            return coef
+        given = coef.dense(self.limits.shape[1])
+        values, columns = np.clip(given, *self.limits), np.arange(len(given))
+        values[0] += self.intercept * np.median(Solution(columns, given - values).predict(self.x))
+        return replace(coef, columns=columns, values=values)
 
     def columns_of(self, groups: Bools) -> Ints:
         """The groups' columns, numbered as in a Solution."""
@@ -84,8 +100,8 @@ class Data:
         return self.columns_of(touched)
 
 
-def _limited(data: Data, design: Design, given: Limits) -> Data:
-    """The data with limits, in which each column of a limited term is a group of its own."""
+def _limited(data: Data, design: Design, given: Limits) -> dict[str, Any]:
+    """The fields that limits change: each column of a limited term is a group of its own."""
     p = len(design.names)
     limits, singles = np.repeat([[-np.inf], [np.inf]], p + 1, axis=1), np.arange(p + 1)
     for name, pair in given.items() if isinstance(given, Mapping) else [(None, given)]:
@@ -101,7 +117,7 @@ def _limited(data: Data, design: Design, given: Limits) -> Data:
             'group_terms=False, or limit only other terms, as in limits={"x": (0, None)}.'
         )
     starts = np.union1d(data.starts, np.flatnonzero(limited))
-    return replace(data, starts=starts, factors=data.factors[group_of[starts[:-1]]], limits=limits)
+    return {"starts": starts, "factors": data.factors[group_of[starts[:-1]]], "limits": limits}
 
 
 def _groups_named(design: Design, starts: Ints, argument: str, name: str) -> Ints:

@@ -6,6 +6,7 @@ import numpy as np
 
 from robfit.model.data import Data
 from robfit.model.settings import Settings
+from robfit.objective.penalties import Penalty
 from robfit.start.refinement import Start
 from robfit.tuning.rules import Choice, Rule
 
@@ -18,7 +19,8 @@ def best_choice(rule: Rule, data: Data, settings: Settings, start: Start) -> Cho
     Criteria compare only at one scale. So if the rule moves to another start, the candidates
     that it has already scored are scored again.
     """
-    waiting, scored = list(settings.penalty.candidates), []
+    waiting = settings.penalty.candidates
+    scored: list[Penalty] = []
     best: Choice | None = None
     while waiting:
         choice = rule.choose(data, replace(settings, penalty=waiting.pop(0)), start)

@@ -54,7 +54,10 @@ class Problem:
             problem = replace(problem, spreads=centred_spreads(columns, data.x, start.weights))
         problem = problem.with_factors(data.factors)
         if settings.penalty.alpha == 1:  # a ridge term shares a coefficient out among duplicates
-            repeated = duplicates(columns, problem.shrinkage.entry_slopes, start.fit.coef.support)
+            # A column with limits cannot stand in for another, so it comes last and stays.
+            limited = data.limited(columns.starts[:-1])
+            slopes = np.where(limited, np.inf, problem.shrinkage.entry_slopes)
+            repeated = duplicates(columns, slopes, start.fit.coef.support)
             problem = replace(problem, columns=columns.without(repeated[~data.limited(repeated)]))
         return problem
 

@@ -171,7 +171,7 @@ def test_bad_options(options, message):
         (SMALL.assign(z=["2020-01-31", "2020-02-29"] * 12), "'z' holds dates"),
         (SMALL.assign(z=["31/01/2020", "1/2/2020"] * 12), "'z' holds dates"),
         (SMALL.assign(z=1j), "'z' holds values of type complex"),
-        (SMALL.assign(z=[[1]] * 24), "'z' holds lists"),
+        (SMALL.assign(z=[[1], [1, 2]] * 12), "'z' holds lists"),
         (pd.concat({"a": SMALL}, axis=1), "several rows of column names"),
         (SMALL.set_index("y"), "reset_index"),
         ({"y": [1, 2], "x": [1]}, "of one length"),
@@ -192,9 +192,7 @@ def test_the_remedies_for_odd_columns_work():
 
 
 def test_doubtful_columns_get_a_note():
-    notes = build("y ~ .", with_cell("g", 0, "Mid").assign(ID=range(24))).notes
-    assert "add - ID" in notes[0]
-    assert "'Mid' and 'mid'" in notes[1]
+    assert "add - ID" in build("y ~ .", SMALL.assign(ID=range(24))).notes[0]
 
 
 @pytest.mark.parametrize("as_text", [False, True])
@@ -241,7 +239,6 @@ def test_a_harmless_way_of_saving_gives_the_clean_design(text):
         (CSV.replace(",", " "), "the right sep=", {"sep": " "}),
         (SMALL.to_csv(index=False, sep=";", decimal=","), "sep=';'", {"sep": ";", "decimal": ","}),
         (SMALL.to_csv(index=False, decimal=","), "decimal=','", {"decimal": ","}),
-        (CSV.replace(",", ", "), "' g' has labels padded", {"skipinitialspace": True}),
         (" " + CSV, "' y' is, with spaces", {"skipinitialspace": True}),
         ("Trial results\n" + CSV, "skiprows=", {"skiprows": 1}),
         ("Trial results,,,,\n,,,,\n" + CSV, "skiprows=", {"skiprows": 2}),

@@ -197,7 +197,7 @@ def test_a_huge_expansion_is_refused_with_its_size(right):
         ("y ~ log(.)", "only as a term"),
         ("y ~ " + "(" * 200 + "x1" + ")" * 200, "nested"),
         ("y ~ lg(x1)", r"lg\(\) .* not known.* Did you mean 'log'"),
-        ("y ~ C(g, contr.sum)", "contrasts cannot be chosen"),
+        ("y ~ C(g, contr.mean)", "one of contr.treatment"),
         ("y ~ log(x1, bass = 2)", "argument bass is not supported"),
         ("y ~ log(x1, base = 2, base = 3)", "given twice"),
         ("y ~ ifelse(flag, 1)", "argument is missing"),
