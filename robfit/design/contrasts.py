@@ -83,7 +83,7 @@ class Choice(NamedTuple):
                 found = _KINDS[kind](names, **options)
             except TypeError:
                 raise ValueError(f"contr.{kind} does not take {', '.join(options)}") from None
-        elif contr.kind == "string" or str(contr.value).startswith("contr.") or given:
+        elif contr.kind == "string" or kind != str(contr.value) or kind.lower() in _KINDS or given:
             raise ValueError(f"give a matrix, or one of contr.{', contr.'.join(_KINDS)}")
         else:
             found = _completed(evaluate(contr), len(labels))

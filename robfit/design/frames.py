@@ -7,6 +7,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from narwhals.exceptions import DuplicateError
+from scipy.sparse import issparse
 
 from robfit.arrays import Bools, Floats, Ints
 from robfit.errors import InputError
@@ -33,7 +34,7 @@ class Frame(Protocol):
 
 def is_frame(data: Any) -> bool:
     return (
-        isinstance(data, Mapping)
+        (isinstance(data, Mapping) and not issparse(data))  # one sparse format is a dict
         or nw.dependencies.is_into_dataframe(data)
         or hasattr(data, "column_names")  # a batch of Arrow records
     )
@@ -117,8 +118,15 @@ def _categorical(series: nw.Series) -> pd.Categorical:
 
 class _Narwhals:
     def __init__(self, frame: nw.DataFrame) -> None:
+        self.index, native = pd.RangeIndex(len(frame)), frame.to_native()
+        if frame.implementation.is_pyarrow() and native.schema.pandas_metadata:
+            # A table that came from pandas holds its row labels among the columns.
+            stored = native.schema.pandas_metadata["index_columns"]
+            labels = [name for name in stored if name in native.column_names]
+            self.index = native.select(labels).to_pandas().index
+            frame = frame.drop(labels) if labels else frame
         self._frame, self._names = frame, frame.columns
-        self.names, self.index = pd.Index(self._names), pd.RangeIndex(len(frame))
+        self.names = pd.Index(self._names)
 
     def column(self, position: int) -> Any:
         return _array(self._frame.get_column(self._names[position]))

@@ -94,11 +94,11 @@ def variables(design: Design) -> dict[str, Any]:
         return {}
     memory = design.encoder.memory
     constants = {
-        node.value: single(value) if length(value) == 1 else _column(value)
+        node.value: single(value) if length(value) == 1 else as_cells(_column(value))
         for node, value in memory.constants.items()
         if node.kind == "name"
     }
-    outside = {name: _column(value) for name, value in memory.outside.items()}
+    outside = {name: as_cells(_column(value)) for name, value in memory.outside.items()}
     return constants | outside | memory.functions
 
 

@@ -102,3 +102,25 @@ def test_a_matrix_as_a_column():
         design = from_formula("y ~ X", data, context={})
         assert design.names.tolist() == ["X1", "X2"]
         assert_allclose(design.x, x)
+
+
+@pytest.mark.parametrize("rows", [slice(5, None), [9, 2, 4, 30, 7, 8]])
+def test_row_labels_that_arrow_stores_are_no_predictor(rows):
+    data = DATA[["y", "a"]].iloc[rows]
+    design = from_formula("y ~ .", pa.table(data), context={})
+    assert design.names.tolist() == ["a"]
+    assert design.index.equals(data.index)
+    assert len(from_formula("y ~ .", pa.table(data).slice(1), context={}).index) == len(data) - 1
+
+
+@pytest.mark.parametrize("others", [1, 30])
+def test_a_wide_frame_of_mixed_types_is_read_and_left_as_it_was(others):
+    x = RNG.normal(size=(N, 80))
+    data = pd.DataFrame(x).add_prefix("x").astype({"x40": "Float64"})
+    flags = pd.DataFrame({f"on{place}": DATA["on"] for place in range(others)})
+    data = pd.concat([data.iloc[:, :9], flags, data.iloc[:, 9:]], axis=1)
+    before = data.copy()
+    for given in (data, pl.from_pandas(data), pa.table(data)):
+        design = from_formula("x0 ~ .", given, context={})
+        assert_allclose(design.x[:, design.names.str.startswith("x")], x[:, 1:])
+    pd.testing.assert_frame_equal(data, before)

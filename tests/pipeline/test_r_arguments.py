@@ -170,3 +170,8 @@ def test_the_rule_chooses_among_alphas(rule, tmp_path):
 def test_what_cannot_apply_is_refused_with_the_reason(formula, options, message):
     with pytest.raises(robfit.InputError, match=message):
         robfit.fit(formula, D, **options)
+
+
+def test_a_stored_fit_matches_the_callers_matrix_by_position(tmp_path):
+    fit = robfit.fit("y ~ X", D[::-1], **LM)
+    assert_allclose(stored(fit, tmp_path).update().coef, fit.coef)

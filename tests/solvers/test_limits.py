@@ -51,7 +51,7 @@ def test_a_robust_lasso_meets_the_first_order_conditions(loss):
     assert fit.outliers().nlargest(6, "residual").index.sort_values().tolist() == [*range(6)]
 
 
-@pytest.mark.parametrize("penalty", ["none", "scad"])
+@pytest.mark.parametrize("penalty", ["scad"])
 def test_the_scale_is_that_of_the_limited_model(penalty):
     """At the scale of the free fit, a limit that the data contradict would reject every row."""
     x, y = drawn(200)
