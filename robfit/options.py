@@ -9,6 +9,7 @@ import numpy as np
 
 from robfit.arrays import Floats
 from robfit.errors import InputError, one_of, require, require_number, suggestion
+from robfit.model.limits import checked_limits
 from robfit.model.settings import Settings
 from robfit.objective.families import Family, Gaussian
 from robfit.objective.glm import Binomial, Gamma, Poisson
@@ -27,6 +28,7 @@ from robfit.objective.penalties import (
 )
 from robfit.objective.quantile import Quantile
 from robfit.objective.trimmed import Trimmed
+from robfit.spellings import advice
 from robfit.tuning.automatic import Automatic, ByEvidence
 from robfit.tuning.cross_validation import CV
 from robfit.tuning.ebic import EBIC, RobEBIC
@@ -67,7 +69,6 @@ LEVERAGES = {"mallows": Mallows, "hill-ryan": HillRyan, "schweppe": Schweppe}
 RULES = {"ebic": EBIC, "robebic": RobEBIC, "cv": CV, "wlj": WLJ}
 
 NAMES = ("lam", *(field.name for field in fields(Settings) if field.name != "adaptive_loss"))
-_R_SPELLINGS = {"lambda": "lam", "lambda_": "lam", "alpha": "penalty=ElasticNet(alpha)"}
 T = TypeVar("T")
 
 
@@ -91,6 +92,8 @@ def fit_options(given: Mapping[str, Any], y: Floats) -> Options:
     tuned = any(given.get(name) is not None for name in ("lam", "relax", "l1_bound"))
     if _is_auto(given.get("penalty", "auto")) and settings.learns and not tuned:
         rule = Automatic()
+    if isinstance(rule, Fixed):
+        _require_one(penalty, 'a given lam chooses none. Give one, or a rule such as lam="cv"')
     return Options(settings, rule)
 
 
@@ -101,6 +104,7 @@ def path_options(given: Mapping[str, Any], y: Floats) -> tuple[Settings, Floats 
     settings = _settings(given, y, penalty_of(given), relax=False)
     if settings.penalty.dense:
         raise InputError('penalty="learned" has no lambda, so it has no path: use robfit.fit.')
+    _require_one(settings.penalty, "a path chooses none. Trace one path for each")
     if lam is None:
         return settings, None
     values = list(lam) if np.ndim(lam) == 1 else [lam]
@@ -109,6 +113,11 @@ def path_options(given: Mapping[str, Any], y: Floats) -> tuple[Settings, Floats 
     for value in values:
         require_number("lam", value, ends="[)")
     return settings, np.unique(np.array(values, dtype=float))[::-1]
+
+
+def _require_one(penalty: Penalty, reason: str) -> None:
+    if len(penalty.candidates) > 1:
+        raise InputError(f"The penalty has several alphas, but {reason}.")
 
 
 def penalty_of(given: Mapping[str, Any]) -> Penalty:
@@ -131,6 +140,7 @@ def _settings(given: Mapping[str, Any], y: Floats, penalty: Penalty, relax: bool
         values["leverage"] = _chosen("leverage", values["leverage"], Leverage, LEVERAGES)
     values["unpenalized"] = _names(values.get("unpenalized"))
     values["penalty_factor"] = _factors(values.get("penalty_factor"))
+    values["limits"] = checked_limits(values.get("limits"))
     values["penalty"], values["family"] = penalty, family
     return Settings(**values)
 
@@ -141,6 +151,7 @@ def _is_auto(given: object) -> bool:
 
 def _check_learned(settings: Settings) -> None:
     wanted = 'with penalty="learned"'
+    require(settings.limits is None, "limits", settings.limits, f"none {wanted}")
     require(settings.learns, "loss", settings.loss, f'a smooth loss, such as "tukey", {wanted}')
     require(not settings.relax, "relax", True, f"none {wanted}, which selects nothing")
     require(settings.l1_bound is None, "l1_bound", settings.l1_bound, f"none {wanted}")
@@ -176,9 +187,8 @@ def _rule(penalty: Penalty, given: Any) -> Rule:
 def check_names(given: Iterable[str], valid: list[str]) -> None:
     for name in given:
         if name not in valid:
-            hint = f" Write {_R_SPELLINGS[name]}." if name in _R_SPELLINGS else ""
             raise InputError(
-                f"{name!r} is not an option.{hint or suggestion(name, valid)} "
+                f"{name!r} is not an option.{advice(name) or suggestion(name, valid)} "
                 f"The options are {', '.join(valid)}."
             )
 

@@ -48,7 +48,8 @@ class Wald:
             unknown = np.full(len(numbers), np.nan)
             return cls(kind, count, numbers, unknown, *nothing, _obstacle(estimate, refit))
         coef, aliased = refit.coef.at(numbers), estimate.shrunk and refit.rank < len(numbers)
-        basis = Basis.of(estimate, numbers[(coef != 0) | (numbers == 0) | (not aliased)])
+        used = numbers[(coef != 0) | (numbers == 0) | (not aliased)]
+        basis = Basis.of(estimate, np.setdiff1d(used, estimate.held(refit.coef)))
         z = basis.rows(estimate.data.x)
         return cls(
             kind, count, numbers, coef, basis, *_sandwich(estimate, refit.eta, z, kind, clusters)

@@ -27,7 +27,7 @@ class Expansion:
 
     def __init__(self, estimate: Estimate, coef: Solution, penalized: bool) -> None:
         self._estimate, data, total = estimate, estimate.data, estimate.datafit.total
-        self.basis = Basis.of(estimate, estimate.selected)
+        self.basis = Basis.of(estimate, np.setdiff1d(estimate.selected, estimate.held(coef)))
         self.z = self.basis.rows(data.x)
         eta = estimate.eta if coef is estimate.coef else coef.predict(data.x) + data.sample.offset
         self.score, self.curvature = estimate.datafit.derivatives(eta)

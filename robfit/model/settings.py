@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from robfit.errors import InputError, require, require_number
+from robfit.model.limits import Limits
 from robfit.objective.families import Family
 from robfit.objective.leverage import Leverage
 from robfit.objective.losses import Loss, SmoothLoss
@@ -29,6 +30,7 @@ class Settings:
     penalty_factor: Mapping[str, float] | None = None
     group_terms: bool = True
     l1_bound: float | None = None
+    limits: Limits | None = None
     seed: int = 0
     n_jobs: int = 1
     progress: Progress = "auto"
@@ -43,6 +45,13 @@ class Settings:
         require_number("seed", self.seed, ends="[)", whole=True)
         if self.l1_bound is not None:
             require_number("l1_bound", self.l1_bound, ends="(]")
+        if self.limits is not None and self.l1_bound is not None:
+            raise InputError("limits and l1_bound cannot be held together: drop one of them.")
+        if self.limits is not None and not isinstance(self.loss, SmoothLoss):
+            raise InputError(
+                f"limits need a smooth loss: the solver for {self.loss.label} cannot hold them. "
+                'Use the default loss, or "huber".'
+            )
         if self.scale is not None:
             require_number("scale", self.scale)
             wanted = f"none, since the {self.family.label} family has no scale to fix"
@@ -58,7 +67,8 @@ class Settings:
     @property
     def learns(self) -> bool:
         """Should the start weigh a dense fit? A convex problem takes too little from its start."""
-        return isinstance(self.loss, SmoothLoss) and (self.penalty.dense or not self.convex)
+        smooth = isinstance(self.loss, SmoothLoss) and self.limits is None
+        return smooth and (self.penalty.dense or not self.convex)
 
     def in_worker(self) -> Self:
         """For a fit that is itself one of many tasks."""

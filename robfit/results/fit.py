@@ -191,6 +191,7 @@ class Fit(Result):
         *,
         weights: Any = None,
         offset: Any = None,
+        unseen: str = "raise",
     ) -> pd.Series | pd.DataFrame:
         """Predict at new rows, or at the rows of the fit.
 
@@ -208,7 +209,9 @@ class Fit(Result):
             The new rows' prior weights or binomial trials, for a prediction interval. By default
             they are the column that the fit took its weights from, or 1 if it had none.
         offset : float, str or array, optional
-            The new rows' offset, if `fit_matrix` was given one.
+            The new rows' offset, if the fit was given its own as numbers.
+        unseen : {"raise", "nan"}
+            What a row gives that has a level which the fit has not seen.
 
         Returns
         -------
@@ -235,7 +238,7 @@ class Fit(Result):
             raise InputError('weights matter only to interval="prediction": add it, or drop them.')
         require_number("level", level, 0, 1)
         own = self._estimate.eta if newdata is None else None
-        rows = rows_of(design, newdata, columns, offset, self._model.has_offset)
+        rows = rows_of(design, newdata, columns, offset, self._model.has_offset, unseen=unseen)
         eta = linear_predictor(self._model.coef, rows, columns) if own is None else own
         fit = on_scale(kind, design, self.family, eta)
         if interval is None:

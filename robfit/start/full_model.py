@@ -32,7 +32,7 @@ def full_model_start(data: Data, settings: Settings, s_estimate: Start) -> Start
             start = refine(data, settings, fit.coef, proof)
     if not settings.adaptive_loss or fits_exactly(start.family, sample):
         return start
-    if len(sample) < ROWS_A_COLUMN * start.fit.rank:
+    if len(sample) < ROWS_A_COLUMN * start.fit.rank and data.limits is None:
         start = _judged_again(data, settings, start)
     return uneven(data, settings, start)
 

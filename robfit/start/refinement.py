@@ -62,8 +62,9 @@ def _variance(family: Family, eta: Floats) -> float:
 def refine(data: Data, settings: Settings, coef: Solution, family: Family) -> Start:
     """Refit the terms of `coef` and estimate the dispersion in turn, until both stand still."""
     loss, sample = refining_loss(settings), data.sample
-    eta = coef.predict(data.x) + sample.offset
     columns = np.union1d(data.whole_groups(coef.support), data.free)
+    coef = data.feasible(coef)
+    eta = coef.predict(data.x) + sample.offset
     trusted = near = np.ones(len(eta), dtype=bool)
     if loss.robust and not family.linear:  # a saturating cell tells a GLM nothing but a sign
         trusted = near = ~saturating_rows(data.x, columns)

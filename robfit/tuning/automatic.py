@@ -53,7 +53,7 @@ class ByEvidence(Rule):
 def _simplest(data: Data, fit: Judged, support: Ints, chance: float) -> Candidate | None:
     """The first candidate whose expected error is about the least; None if that is the support's.
 
-    With this `chance` the learned fit is right. Otherwise the support is, and added terms are false.
+    With this `chance` the learned fit is right. Else the support is, and added terms are false.
     """
     columns, enough = fit.model.columns, AS_WELL / 10 * fit.noise * fit.kept.sum()
     steps, _ = nested_supports(fit, columns.groups_in(support), data.most_terms, enough)

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from robfit.arrays import Floats, Ints
-from robfit.matrix.columns import Columns, standardize
+from robfit.matrix.columns import Columns, centred_spreads, standardize
 from robfit.matrix.solution import Solution
 from robfit.model.data import Data
 from robfit.model.refit import Refit, Refitter
@@ -32,6 +32,7 @@ class Problem:
     datafit: DataFit
     columns: Columns
     shrinkage: Shrinkage
+    spreads: Floats | float = 1.0  # by group: the SD of a column that is not centred
 
     @classmethod
     def of(cls, data: Data, settings: Settings, start: Start) -> Self:
@@ -40,11 +41,16 @@ class Problem:
             data = replace(data, excluded=np.union1d(data.excluded, aliased))
         layout = (data.intercept, data.starts, settings.standardize, data.excluded, data.margins)
         problem = cls.on(standardize(data.x, start.weights, *layout), data, settings, start)
+        columns = problem.columns
+        if settings.standardize and not data.intercept:
+            problem = replace(problem, spreads=centred_spreads(columns, data.x, start.weights))
         problem = problem.with_factors(data.factors)
         if settings.penalty.alpha == 1:  # a ridge term shares a coefficient out among duplicates
-            columns, slopes = problem.columns, problem.shrinkage.entry_slopes
+            # A column with limits cannot stand in for another, so it comes last and stays.
+            limited = data.limited(columns.starts[:-1])
+            slopes = np.where(limited, np.inf, problem.shrinkage.entry_slopes)
             repeated = duplicates(columns, slopes, start.fit.coef.support)
-            problem = replace(problem, columns=columns.without(repeated))
+            problem = replace(problem, columns=columns.without(repeated[~data.limited(repeated)]))
         return problem
 
     @classmethod
@@ -65,7 +71,7 @@ class Problem:
         """The same problem under other penalty factors; an infinite one bars its group."""
         columns, settings = self.columns, self.settings
         size = np.maximum(columns.ranks, 1)
-        factor, unit = np.append(0, factors) * size, 1 / np.sqrt(size)
+        factor, unit = np.append(0, factors) * size, self.spreads / np.sqrt(size)
         ridge_unit, knot_unit = self._response_units()
         if not settings.standardize:
             unit = unit / columns.spread[columns.starts[:-1]]
@@ -74,7 +80,7 @@ class Problem:
         if settings.l1_bound is not None:
             counted = np.append(False, (self.data.factors > 0) | (not settings.penalty.penalizes))
             shrinkage = replace(shrinkage, bound=Bound(settings.l1_bound, counted))
-        return replace(self, shrinkage=shrinkage)
+        return replace(self, shrinkage=shrinkage.within(self.data.limits, columns))
 
     def _response_units(self) -> tuple[float, float]:
         """What standardizing the response means for the ridge term and for the penalty's knots.
