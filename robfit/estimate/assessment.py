@@ -7,6 +7,7 @@ import numpy as np
 
 from robfit.arrays import Floats
 from robfit.model.refit import Refit
+from robfit.solvers.descent import RIDGE
 from robfit.start.projection import nested_supports
 from robfit.tuning.candidates import Candidates, learned_chance
 from robfit.tuning.problem import Problem
@@ -28,15 +29,13 @@ class Assessment:
         if learned is None or not (settings.relax or settings.penalty.dense):
             return None
         columns, support = learned.model.columns, data.whole_groups(fit.coef.support)
-        if not settings.relax:
+        if not settings.relax and len(support) + data.intercept >= len(learned.model.active):
             variances = np.zeros(len(columns))
             variances[learned.model.active] = learned.mixture.prior.variance
-            every = len(support) + data.intercept >= len(learned.model.active)
-            return cls(
-                Candidates(learned, support[:0]).error, 1.0, 0.0, variances if every else None
-            )
+            return cls(Candidates(learned, support[:0]).error, 1.0, 0.0, variances)
         order = nested_supports(learned, columns.groups_in(support), 0, np.inf)[0][0]
-        fits = Candidates(learned, order)
-        missed = fits.distance(fits.refits(np.array([len(order)]))[0].held_out, fits.learned)
+        fits, ridge = Candidates(learned, order), problem.shrinkage.scales[:, RIDGE]
+        precision = ridge[columns.group_of[order]] * problem.datafit.total / learned.noise
+        missed = fits.distance(fits.ridge(precision * (not settings.relax)).held_out, fits.learned)
         chance = 1.0 if settings.penalty.dense else learned_chance(data, learned, support, fit.eta)
         return cls(fits.error * (1 + missed), chance, (2 * chance - 1) * missed / (1 + missed))

@@ -76,7 +76,9 @@ def propagate(
     for step in range(steps):
         posterior = model.posterior(prior.mean, prior.variance, prior.noise)
         freedom = float(posterior.precision @ prior.variance)
-        updated, correction = _updated(prior, posterior) if len(prior.starts) else (prior, 0.0)
+        updated, correction, exact = prior, 0.0, prior.variance
+        if len(prior.starts):
+            updated, correction, exact = _updated(prior, posterior)
         noise = prior.noise
         if prior.learns_noise:
             noise = max(posterior.squares / max(rows - freedom, 1e-3), posterior.least_noise)
@@ -85,12 +87,14 @@ def propagate(
         if settled or step == steps - 1:
             break
         prior, before = replace(updated, noise=noise), posterior.coef
+    if len(prior.starts):  # how the fit responds to a row is given by the exact variances
+        model.posterior(prior.mean, np.maximum(exact, prior.variance), prior.noise)
     deviance = rows * np.log(2 * np.pi * prior.noise) + posterior.deviance + correction
     return Mixture(prior, posterior, float(deviance), freedom, bool(settled))
 
 
-def _updated(prior: Prior, posterior: Posterior) -> tuple[Prior, float]:
-    """New shares and sites; and what the mixture in place of the sites adds to the deviance."""
+def _updated(prior: Prior, posterior: Posterior) -> tuple[Prior, float, Floats]:
+    """New shares and sites; the mixture's deviance less the sites'; and sites without a limit."""
     at = prior.penalized
     mean, variance = prior.mean[at], prior.variance[at]
     # Without its own prior, each coefficient is observed as `seen` with the variance `error`.
@@ -122,6 +126,8 @@ def _updated(prior: Prior, posterior: Posterior) -> tuple[Prior, float]:
         (_DAMPING * mean / variance + (1 - _DAMPING) * shift) / damped,
         1 / damped,
     )
+    exact = prior.variance.copy()
+    exact[at] = 1 / np.maximum(1 / tilted - 1 / error, 1 / components[-1])
     sites = np.sum(np.log(error + variance) + (seen - mean) ** 2 / (error + variance))
     correction = -2 * logsumexp(logs, axis=0, b=shares[:, None]).sum() - sites
-    return replace(prior, shares=shares, mean=means, variance=variances), float(correction)
+    return replace(prior, shares=shares, mean=means, variance=variances), float(correction), exact

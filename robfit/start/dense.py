@@ -19,8 +19,9 @@ from robfit.start.projection import nested_supports
 from robfit.start.refinement import Start, outlying_rows, with_spread
 from robfit.start.uneven import spread_of
 
-_DECISIVE = 30.0  # a lead in deviance over ridge at which no prior would catch up with few terms
+DECISIVE = 30.0  # a lead in deviance over ridge at which no prior would catch up with few terms
 _LEFT_OVER = 1e-3  # the chance that independent idle columns seem to explain the residuals
+_BORNE_OUT = 0.9  # a cosine between the rejected rows' responses and their predictions
 _DOUBTFUL = 0.04  # the share of the rows that is worth a second fit, if only they were rejected
 
 
@@ -46,7 +47,7 @@ def few_terms_suffice(data: Data, settings: Settings, cells: Cells, start: Start
         ridge_deviance(free, block, weights, target, kept.sum(), noise)
         for block in (cells.exact(chosen), z[1:-1])
     )
-    return sparse + terms_deviance(len(chosen), data.x.shape[1]) < dense - _DECISIVE
+    return sparse + terms_deviance(len(chosen), data.x.shape[1]) < dense - DECISIVE
 
 
 def reconsidered(data: Data, settings: Settings, sparse: Start) -> Start:
@@ -61,7 +62,7 @@ def reconsidered(data: Data, settings: Settings, sparse: Start) -> Start:
     fits = [judge.fit(columns.from_data(sparse.fit.coef), family, kept)]
     if not family.linear or fits_exactly(family, sample):
         return replace(sparse, learned=fits[0])
-    if (wider := wider_rows(data, settings, sparse, fits[0].kept)) is not None:
+    if (wider := wider_rows(data, settings, sparse, fits[0])) is not None:
         fits.append(judge.fit(Solution(), *wider))
     deviances = [each.mixture.deviance + rejection_deviance(sample, each.kept) for each in fits]
     support = data.whole_groups(sparse.fit.coef.support)
@@ -102,15 +103,22 @@ def support_deviance(data: Data, fit: Judged, support: Ints, eta: Floats) -> flo
 
 
 def wider_rows(
-    data: Data, settings: Settings, sparse: Start, kept: Floats
+    data: Data, settings: Settings, sparse: Start, fit: Judged
 ) -> tuple[Family, Floats] | None:
-    """The rows that are ordinary in y and in x, with y's scale; None if those are kept anyway."""
+    """More rows to try, with y's own scale; None if the fit keeps them anyway.
+
+    They are those that are ordinary in y and in x; or all, if the rejected rows lie where their
+    predictions point, only further out or less far.
+    """
     sample = data.sample
     eta = sample.offset + np.median(sample.y - sample.offset)
     family = sparse.family.estimated(settings.loss, sample, eta, 1)
     ordinary = kept_rows(settings, family, family.normal_scores(sample, eta))
     ordinary *= ~outlying_rows(data, sparse.fit, sparse.weights)
-    if np.maximum(ordinary - kept, 0).sum() < _DOUBTFUL * len(kept):
+    observed, predicted = ((values - eta) * (1 - fit.kept) for values in (sample.y, fit.held_out))
+    if observed @ predicted > _BORNE_OUT * np.hypot.reduce(observed) * np.hypot.reduce(predicted):
+        ordinary = np.ones(len(eta))
+    if np.maximum(ordinary - fit.kept, 0).sum() < _DOUBTFUL * len(eta):
         return None
     return replace(family, scale=settings.scale or family.scale), ordinary
 

@@ -44,7 +44,7 @@ def _judged_again(data: Data, settings: Settings, start: Start) -> Start:
     judge = Judge(data, settings, columns, np.full(len(columns), np.inf))
     origin = columns.from_data(start.fit.coef)
     fits = [judge.fit(origin, start.family, kept)]
-    if (wider := wider_rows(data, settings, start, fits[0].kept)) is not None:
+    if (wider := wider_rows(data, settings, start, fits[0])) is not None:
         fits.append(judge.fit(origin, *wider))
 
     def deviance(fit: Judged) -> float:

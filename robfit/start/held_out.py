@@ -98,7 +98,13 @@ class Judge:
             if eta is not fit.eta:
                 continue
             family, scores, freedom = self._scores(fit)
-            concentrating &= turn < 2 or family.scale < _PAYS * fit.family.scale
+            if turn == 0:
+                first = fit, family, scores, freedom
+            if concentrating and turn >= 2 and family.scale > _PAYS * fit.family.scale:
+                concentrating = False
+                if family.scale > _PAYS**2 * first[1].scale:  # nothing was hidden
+                    fit, family, scores, freedom = first
+                    prior, eta = fit.mixture.prior, fit.eta
             if concentrating:
                 unit = max(float(median_scale(scores)), 0.5)  # ties must not close the window
                 kept = np.interp(np.abs(scores) / unit, _TIGHT_RAMP, [1.0, 0.0])

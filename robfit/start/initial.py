@@ -15,7 +15,7 @@ from robfit.start.dense import few_terms_suffice, reconsidered
 from robfit.start.full_model import full_model_start
 from robfit.start.refinement import Start, refine, refining_loss, with_spread
 from robfit.start.s_estimate import s_start
-from robfit.start.search import Search
+from robfit.start.search import Candidates, Search
 from robfit.start.subsets import subsample
 from robfit.start.uneven import uneven
 
@@ -31,14 +31,28 @@ def initial_estimate(data: Data, settings: Settings) -> Start:
     part, search = _search(data, settings, rng)
     if not data.factors.any():
         return _unpenalized_start(data, settings, part, search, rng)
-    start = refine(data, settings, search.coefficients(search.run(rng)), settings.family)
-    start = uneven(data, settings, start)
+    found = search.run(rng)
+    start = _from_search(data, settings, part, search, found)
+    if (dense := start.learned) and len(dense.model.active) > data.most_terms and search.crowded:
+        # The dense fit ranks the columns better than the search's first steps did.
+        order = dense.model.active[np.argsort(-np.abs(dense.mixture.posterior.coef), kind="stable")]
+        if (found_again := search.resumed(found, order, dense.kept)) is not None:
+            start = _from_search(data, settings, part, search, found_again)
+    return start
+
+
+def _from_search(
+    data: Data, settings: Settings, part: Data, search: Search, found: Candidates
+) -> Start:
+    start = uneven(
+        data, settings, refine(data, settings, search.coefficients(found), settings.family)
+    )
     if not settings.learns:
         return start
-    few = not settings.penalty.dense and few_terms_suffice(
-        with_spread(part, start), settings, search.cells, start
-    )
-    return start if few else reconsidered(with_spread(data, start), settings, start)
+    seen = with_spread(part, start)
+    if not settings.penalty.dense and few_terms_suffice(seen, settings, search.cells, start):
+        return start
+    return reconsidered(with_spread(data, start), settings, start)
 
 
 def path_start(data: Data, settings: Settings) -> Start:

@@ -20,6 +20,7 @@ from robfit.start.terms import Regressions, packed
 _FOLLOWED = (12, 4, 2, 2, 2, 2, 2)  # candidates that each further round tries to improve
 _SPARE_TERMS = 2  # weak terms that a first fit keeps, since they may help to expose the bad rows
 _FEW_ROWS, _MANY_COLUMNS = 500, 20
+_RESUMPTIONS = 8
 _AGREEING = 2.0  # in scales
 
 
@@ -59,14 +60,18 @@ class Search:
     def _candidates(self) -> int:
         return len(self.cells.clipped) - 2 + self.cells.intercept - len(self.fixed)
 
+    @property
+    def crowded(self) -> bool:
+        """With few rows for so many columns, greedy selection can miss every real term at once."""
+        few = len(self.sample) <= _FEW_ROWS and self._candidates > _MANY_COLUMNS
+        return self.thorough and self.family.linear and few
+
     def run(self, rng: np.random.Generator) -> Candidates:
         """The best fit found, alone in its record."""
         null, n = self.null(), len(self.sample)
         best = _better(null, self.descend(self.first_round(null)))
-        # With few rows for so many columns, greedy selection can miss every real term at once.
-        crowded = n <= _FEW_ROWS and self._candidates > _MANY_COLUMNS
         weak = null.criterion[0] - best.criterion[0] < n
-        if self.thorough and self.family.linear and crowded and weak:
+        if self.crowded and weak:
             second = self.descend(self._second_attempt(null, rng))
             if best.criterion[0] - second.criterion[0] > n / 2:  # a longer search fits noise too
                 return second
@@ -97,18 +102,29 @@ class Search:
             low, high = self.family.scale_range()
             cells = self.cells if self.thorough else None
             kept = subsets.first_subsets(cells, response, trim_response=low < high)
-        return self._from_nothing(response, kept, passes=2)
+        return self._selected(response, kept, passes=2)
 
     def _second_attempt(self, null: Candidates, rng: np.random.Generator) -> Candidates:
         """More passes, under random weights that lead each down another path."""
         response = np.clip(null.residuals[0], -CLIP, CLIP)
-        return self._from_nothing(response, subsets.shaken(response, rng), passes=4)
+        return self._selected(response, subsets.shaken(response, rng), passes=4)
 
-    def _from_nothing(self, response: Floats, shares: np.ndarray, passes: int) -> Candidates:
+    def resumed(self, best: Candidates, order: Ints, kept: Floats) -> Candidates | None:
+        """A far better fit than `best`, if one is found from the first columns of the order."""
+        order, n = order[~np.isin(order, self.fixed)], len(kept)
+        sizes = np.unique(np.linspace(1, min(len(order), n // 3), _RESUMPTIONS).astype(int))
+        given = np.where(np.arange(sizes[-1]) < sizes[:, None], order[: sizes[-1]], PADDING)
+        response = np.clip(self.null().residuals[0], -CLIP, CLIP)
+        found = self.descend(self._selected(response, np.tile(kept, (len(sizes), 1)), 4, given))
+        return found if best.criterion[0] - found.criterion[0] > n / 2 else None
+
+    def _selected(
+        self, response: Floats, shares: np.ndarray, passes: int, given: Ints | None = None
+    ) -> Candidates:
         weights, count = self.sample.weights, len(shares)
         targets = np.tile(response / np.sqrt(weights), (count, 1))
         regressions = Regressions(self.cells, shares * weights, targets, np.full(count, np.inf))
-        given = np.zeros((count, 0), dtype=int)
+        given = np.zeros((count, 0), dtype=int) if given is None else given
         columns = regressions.select(self.fixed, given, self._candidates, _SPARE_TERMS, passes)
         return self.refit(columns, shares > 0)
 

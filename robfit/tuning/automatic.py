@@ -4,12 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from robfit.arrays import Ints
+from robfit.arrays import Floats, Ints
+from robfit.matrix.solution import Solution
 from robfit.model.data import Data
+from robfit.model.refit import Refitter
 from robfit.model.settings import Settings
 from robfit.objective.penalties import Learned
 from robfit.solvers.base import ROUGH
 from robfit.solvers.shrinkage import Shrinkage
+from robfit.start.dense import DECISIVE, support_deviance
 from robfit.start.held_out import Judged
 from robfit.start.projection import nested_supports
 from robfit.start.refinement import Start
@@ -19,6 +22,7 @@ from robfit.tuning.problem import Problem
 from robfit.tuning.rules import Choice, Rule
 
 _FALSE_TERM = 0.01  # what one costs the user, as a share of the mean squared error
+_FEW = 5  # the terms that can count as false, if the data speak for many effects
 _GROWTH = 1.4  # between the sizes of the shrunken candidates
 
 
@@ -35,7 +39,8 @@ class Automatic(Rule):
         refit = sparse.problem.refit(sparse.problem.columns.to_data(sparse.solution), ROUGH, True)
         support = data.whole_groups(refit.coef.support)
         chance = learned_chance(data, start.learned, support, refit.eta)
-        if (better := _simplest(data, start.learned, support, chance)) is None:
+        most_false = np.inf if _sparsity_is_credible(sparse.problem, support, refit.eta) else _FEW
+        if (better := _simplest(data, start.learned, support, chance, most_false)) is None:
             return sparse
         del sparse  # or two standardized designs would be in memory at once
         return _choice(data, settings, start, better)
@@ -50,7 +55,23 @@ class ByEvidence(Rule):
         return _choice(data, settings, start, whole(start.learned))
 
 
-def _simplest(data: Data, fit: Judged, support: Ints, chance: float) -> Candidate | None:
+def _sparsity_is_credible(problem: Problem, support: Ints, eta: Floats) -> bool:
+    """Yes if the support beats ridge decisively, or if there may be no effect at all."""
+    data, fit = problem.data, problem.start.learned
+    assert fit is not None
+    empty = Refitter(data, data.free, problem.start.weights).stabilized(
+        problem.datafit, Solution(), ROUGH
+    )
+    nothing = support_deviance(data, fit, data.free, empty.eta) - fit.mixture.deviance
+    if nothing < 2 * np.log(len(data.factors)):
+        return True
+    ridge = support_deviance(data, fit, fit.model.active[data.intercept :], fit.eta)
+    return support_deviance(data, fit, support, eta) < ridge - DECISIVE
+
+
+def _simplest(
+    data: Data, fit: Judged, support: Ints, chance: float, most_false: float
+) -> Candidate | None:
     """The first candidate whose expected error is about the least; None if that is the support's.
 
     With this `chance` the learned fit is right. Else the support is, and added terms are false.
@@ -64,7 +85,9 @@ def _simplest(data: Data, fit: Judged, support: Ints, chance: float) -> Candidat
 
     def gain(candidate: Candidate) -> float:
         added = len(columns.groups_in(np.setdiff1d(candidate.columns, sparse.columns)))
-        harm = fits.distance(candidate.held_out, sparse.held_out) + _FALSE_TERM * added
+        harm = fits.distance(candidate.held_out, sparse.held_out) + _FALSE_TERM * min(
+            added, most_false
+        )
         return (
             chance * (missed - fits.distance(candidate.held_out, fits.learned))
             - (1 - chance) * harm

@@ -12,7 +12,7 @@ from robfit.start.dense import support_deviance
 from robfit.start.held_out import Judged
 
 AS_WELL = 0.02  # a mean squared error that is this much larger is about as good
-_LEARNING = 2.0  # what estimating the prior's shares gains in deviance by chance
+_LEARNING = 4.0  # what estimating the prior's shares gains in deviance by chance
 _MOST_ROWS = 2000
 _SHRINKAGES = (0.5, 1.0, 2.0, 4.0, 8.0)  # prior precisions, times the squared size of the term
 _SELF_FITTED = 0.99
@@ -78,18 +78,20 @@ class Candidates:
 
     def shrunken(self, size: int) -> list[Candidate]:
         """Ridge fits on the first columns, in which a term that is small is shrunk the more."""
-        order, found = self._order[:size], []
+        order = self._order[:size]
         coef = np.linalg.solve(self._gram[:size, :size], self._projected[:size])
         group = np.unique(self._columns.group_of[order], return_inverse=True)[1]
         squares = (np.bincount(group, coef**2) / np.bincount(group))[group]
         inverse = self._penalized[:size] / np.maximum(
             squares, 1e-12 * self._noise / self._gram[0, 0]
         )
-        for shrinkage in _SHRINKAGES:
-            axes, along = self._whitened(shrinkage * inverse)
-            held_out = self._held_out(along @ axes, np.square(axes).sum(axis=0))
-            found.append(Candidate(order, shrinkage * inverse, held_out))
-        return found
+        return [self.ridge(shrinkage * inverse) for shrinkage in _SHRINKAGES]
+
+    def ridge(self, precision: Floats) -> Candidate:
+        """The fit on the first columns, whose priors have these precisions."""
+        axes, along = self._whitened(precision)
+        held_out = self._held_out(along @ axes, np.square(axes).sum(axis=0))
+        return Candidate(self._order[: len(precision)], precision, held_out)
 
     def _whitened(self, precision: Floats) -> tuple[Floats, Floats]:
         size = len(precision)
