@@ -37,7 +37,10 @@ def few_terms_suffice(data: Data, settings: Settings, cells: Cells, start: Start
     scores = np.where(weights > 0, weights * (target + sample.offset - eta), 0)
     scores = (scores / np.sqrt(scores @ scores + 1e-300)).astype(np.float32)
     others = np.count_nonzero(cells.inverse_sds) - len(coef.support)
-    if others > 0 and np.square(z @ scores * cells.inverse_sds).sum() > chdtri(others, _LEFT_OVER):
+    squares, chance = np.square(z @ scores * cells.inverse_sds), _LEFT_OVER / max(others, 1)
+    if others > 0 and (
+        squares.sum() > chdtri(others, _LEFT_OVER) or squares.max() > chdtri(1, 10 * chance)
+    ):
         return False
     free, noise = (
         z[np.append(0, data.free)].astype(float),

@@ -3,19 +3,21 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import expit
 
 from robfit.arrays import Floats, Ints
 from robfit.matrix.solution import Solution
 from robfit.model.data import Data
 from robfit.model.refit import Refitter
 from robfit.model.settings import Settings
+from robfit.objective.families import fits_exactly
 from robfit.objective.penalties import Learned
 from robfit.solvers.base import ROUGH
 from robfit.solvers.shrinkage import Shrinkage
-from robfit.start.dense import DECISIVE, support_deviance
+from robfit.start.dense import DECISIVE, reconsidered, support_deviance
 from robfit.start.held_out import Judged
 from robfit.start.projection import nested_supports
-from robfit.start.refinement import Start
+from robfit.start.refinement import Start, with_spread
 from robfit.tuning.candidates import AS_WELL, Candidate, Candidates, learned_chance, whole
 from robfit.tuning.ebic import EBIC
 from robfit.tuning.problem import Problem
@@ -34,12 +36,22 @@ class Automatic(Rule):
 
     def choose(self, data: Data, settings: Settings, start: Start) -> Choice:
         sparse = EBIC().choose(data, settings, start)
+        coef = sparse.problem.columns.to_data(sparse.solution)
         if start.learned is None:
-            return sparse
-        refit = sparse.problem.refit(sparse.problem.columns.to_data(sparse.solution), ROUGH, True)
+            if np.isin(start.fit.coef.support, coef.support).all() or fits_exactly(
+                start.family, data.sample
+            ):
+                return sparse
+            start = reconsidered(with_spread(data, start), settings, start)  # the path lost a term
+        assert start.learned is not None
+        refit = sparse.problem.refit(coef, ROUGH, stabilized=True)
         support = data.whole_groups(refit.coef.support)
         chance = learned_chance(data, start.learned, support, refit.eta)
-        most_false = np.inf if _sparsity_is_credible(sparse.problem, support, refit.eta) else _FEW
+        most_false = (
+            np.inf
+            if _sparsity_is_credible(sparse.problem, start.learned, support, refit.eta)
+            else _FEW
+        )
         if (better := _simplest(data, start.learned, support, chance, most_false)) is None:
             return sparse
         del sparse  # or two standardized designs would be in memory at once
@@ -55,10 +67,9 @@ class ByEvidence(Rule):
         return _choice(data, settings, start, whole(start.learned))
 
 
-def _sparsity_is_credible(problem: Problem, support: Ints, eta: Floats) -> bool:
+def _sparsity_is_credible(problem: Problem, fit: Judged, support: Ints, eta: Floats) -> bool:
     """Yes if the support beats ridge decisively, or if there may be no effect at all."""
-    data, fit = problem.data, problem.start.learned
-    assert fit is not None
+    data = problem.data
     empty = Refitter(data, data.free, problem.start.weights).stabilized(
         problem.datafit, Solution(), ROUGH
     )
@@ -95,7 +106,8 @@ def _simplest(
 
     places = np.rint(_GROWTH ** np.arange(np.log(len(sizes)) / np.log(_GROWTH) + 0.01)).astype(int)
     found += [max(fits.shrunken(size), key=gain) for size in sizes[np.unique(places) - 1] if size]
-    found.append(replace(whole(fit), held_out=fits.learned))
+    if most_false < np.inf or chance > expit(DECISIVE / 2) or len(columns) < len(fit.kept):
+        found.append(replace(whole(fit), held_out=fits.learned))
     gains = np.array([gain(candidate) for candidate in found])
     return found[np.argmax(gains >= gains.max() - AS_WELL)] if gains.max() > AS_WELL else None
 
