@@ -6,17 +6,19 @@ from functools import cached_property
 import numpy as np
 
 from robfit.arrays import Floats, Ints
+from robfit.estimate.assessment import Assessment
 from robfit.matrix.columns import Standardization
 from robfit.matrix.solution import Solution
 from robfit.model.data import Data
 from robfit.model.refit import Refit, Refitter
 from robfit.model.settings import Settings
+from robfit.model.spread import Spread
 from robfit.objective.datafit import DataFit
 from robfit.objective.datafits import datafit_for
 from robfit.objective.families import Family
 from robfit.objective.sample import Sample
 from robfit.objective.trimmed import Cut, ReportedFit, TrimmedFit
-from robfit.solvers.shrinkage import Shrinkage
+from robfit.solvers.shrinkage import Shrinkage, at_limits
 from robfit.tuning.rules import Trace
 
 
@@ -64,6 +66,8 @@ class Estimate(Model):
     path: Trace
     cut: Cut | None = None  # the rows that a trimmed loss leaves
     concern: str = ""  # a doubt about the fit that only the estimation could see
+    spread: Spread | None = None  # which gave `sample` its own
+    assessment: Assessment | None = None
 
     @cached_property
     def datafit(self) -> DataFit:
@@ -78,6 +82,13 @@ class Estimate(Model):
     def aliased(self) -> Ints:
         """The columns that are fixed at 0 because they are constant or spanned by others."""
         return np.flatnonzero(self.columns.lengths[1:] == 0) + 1
+
+    def held(self, coef: Solution) -> Ints:
+        """The selected columns whose coefficients in `coef` stand at one of their limits."""
+        if self.data.limits is None:
+            return self.selected[:0]
+        reached = at_limits(coef.at(self.selected), self.data.limits[:, self.selected])
+        return self.selected[reached.any(axis=0)]
 
     def refit(self) -> Refit | None:
         """The unpenalized fit on the selected columns; None if there are too many for one."""

@@ -54,7 +54,8 @@ class Wald:
             unknown = np.full(len(numbers), np.nan)
             return cls(kind, count, numbers, unknown, *nothing, _obstacle(estimate, refit))
         coef, aliased = refit.coef.at(numbers), estimate.shrunk and refit.rank < len(numbers)
-        basis = Basis.of(estimate, numbers[(coef != 0) | (numbers == 0) | (not aliased)])
+        used = numbers[(coef != 0) | (numbers == 0) | (not aliased)]
+        basis = Basis.of(estimate, np.setdiff1d(used, estimate.held(refit.coef)))
         small, known = kind == "sandwich" and not asymptotic, (kind, count, numbers, coef, basis)
         sandwich = Sandwich.of(estimate, refit, basis, small)
         if kind == "model":

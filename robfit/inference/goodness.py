@@ -40,7 +40,8 @@ class Goodness:
         )
         flagged = Outliers(estimate).flagged
         copies = family.split(sample.weights)[1] if isinstance(family, GLMFamily) else 1
-        cap = copies * (OUTLIER_CUTOFF * family.scale) ** 2 if robust else np.inf
+        scale = family.scale * estimate.sample.spread
+        cap = copies * (OUTLIER_CUTOFF * scale) ** 2 if robust else np.inf
         deviance = float(np.fmin(family.deviance_residuals(sample, estimate.eta) ** 2, cap).sum())
         kept = ~(flagged & robust)
         share = r_squared(estimate, kept) if family.linear else _explained(estimate, kept)

@@ -1,13 +1,16 @@
 """The design joined with the settings that refer to its columns."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from robfit.arrays import Bools, Floats, Ints
 from robfit.design.record import Design
 from robfit.errors import InputError, suggestion
+from robfit.matrix.solution import Solution
+from robfit.model.limits import Limits
 from robfit.model.settings import Settings
 from robfit.objective.families import Response
 from robfit.objective.sample import Sample
@@ -25,23 +28,37 @@ class Data:
     excluded: Ints  # columns, numbered as in a Solution, that are fixed at 0
     units: Ints | None = None  # rows with one code stay together in a fold
     clusters: Ints | None = None  # (rows, ways): the codes of dependent rows, in one way or two
+    margins: dict[int, Ints] | None = None  # group -> the columns that must come with it
+    limits: Floats | None = None  # (2, columns numbered as in a Solution): lower and upper
 
     @classmethod
-    def of(cls, design: Design, settings: Settings, units: Ints | None = None) -> Self:
+    def of(
+        cls,
+        design: Design,
+        settings: Settings,
+        units: Ints | None = None,
+        clusters: Ints | None = None,
+    ) -> Self:
         rows = np.asarray(design.index)
         response = Response(design.y, design.weights, design.response, design.y_levels, rows)
         sample = Sample.plain(*settings.family.checked(response), design.offset)
         p = design.x.shape[1]
         starts = np.arange(p + 1)
         if settings.group_terms and len(design.term_names) < p:
-            starts = np.append(np.flatnonzero(np.diff(design.term_of, prepend=-1)), p)
+            first = np.diff(design.term_of, prepend=-1) | np.isin(design.term_of, design.matrices)
+            starts = np.append(np.flatnonzero(first), p)
         factors = np.full(len(starts) - 1, float(settings.penalty.penalizes))
         for name, factor in (settings.penalty_factor or {}).items():
             factors[_groups_named(design, starts, "penalty_factor", name)] = factor
         for name in settings.unpenalized:
             factors[_groups_named(design, starts, "unpenalized", name)] = 0
         excluded = np.zeros(0, dtype=int)
-        return cls(design.x, sample, design.intercept, starts, factors, excluded, units)
+        data = cls(design.x, sample, design.intercept, starts, factors, excluded, units, clusters)
+        if settings.limits is not None:
+            data = replace(data, **_limited(data, design, settings.limits))
+        if settings.hierarchy and (settings.penalty.selects or settings.penalty.dense):
+            data = replace(data, margins=_margins(data, design) or None)
+        return data
 
     def take(self, rows: Ints | Bools) -> Self:
         units = None if self.units is None else self.units[rows]
@@ -54,17 +71,74 @@ class Data:
         """The unpenalized columns, numbered as in a Solution, without the intercept."""
         return self.columns_of(self.factors == 0)
 
+    @property
+    def most_terms(self) -> int:
+        """The largest model that is refitted or scored: larger ones come near interpolating."""
+        n, p = self.x.shape
+        return max(1, min(n - 2, 2 * n // 3 if p < n else n // 2))
+
+    def limited(self, columns: Ints) -> Bools:
+        """Which of these columns, numbered as in a Solution, have a limit."""
+        if self.limits is None:
+            return np.zeros(len(columns), dtype=bool)
+        lower, upper = self.limits[:, columns]
+        return np.isfinite(lower) | np.isfinite(upper)
+
+    def feasible(self, coef: Solution) -> Solution:
+        """Clipped to the limits; the intercept takes up the median of what that changes.
+
+        A scale must be measured here: at that of a fit beyond the limits, no row has weight.
+        """
+        if self.limits is None:
+            return coef
+        given = coef.dense(self.limits.shape[1])
+        values, columns = np.clip(given, *self.limits), np.arange(len(given))
+        values[0] += self.intercept * np.median(Solution(columns, given - values).predict(self.x))
+        return replace(coef, columns=columns, values=values)
+
     def columns_of(self, groups: Bools) -> Ints:
         """The groups' columns, numbered as in a Solution."""
         return np.flatnonzero(np.repeat(groups, np.diff(self.starts))) + 1
 
     def whole_groups(self, columns: Ints) -> Ints:
-        """The columns of every group that has one of these."""
-        if len(self.factors) == self.x.shape[1]:
+        """The columns of every group that has one of these, and of those groups' margins."""
+        if len(self.factors) == self.x.shape[1] and not self.margins:
             return columns
         touched = np.zeros(len(self.factors), dtype=bool)
         touched[np.searchsorted(self.starts, columns - 1, side="right") - 1] = True
-        return self.columns_of(touched)
+        lower = [(self.margins or {}).get(group, columns[:0]) for group in np.flatnonzero(touched)]
+        return np.unique(np.concatenate([self.columns_of(touched), *lower]))
+
+
+def _margins(data: Data, design: Design) -> dict[int, Ints]:
+    """An interaction brings in its margins with either sign, so a limit on any of them lifts it."""
+    bounds, found = np.searchsorted(design.term_of, np.arange(len(design.term_names) + 1)) + 1, {}
+    for group, term in enumerate(design.term_of[data.starts[:-1]] if design.margins else ()):
+        if lower := (design.margins or {}).get(term):
+            columns = np.concatenate([np.arange(bounds[each], bounds[each + 1]) for each in lower])
+            if not data.limited(np.append(columns, bounds[term])).any():
+                found[group] = columns
+    return found
+
+
+def _limited(data: Data, design: Design, given: Limits) -> dict[str, Any]:
+    """The fields that limits change: each column of a limited term is a group of its own."""
+    p = len(design.names)
+    limits, singles = np.repeat([[-np.inf], [np.inf]], p + 1, axis=1), np.arange(p + 1)
+    for name, pair in given.items() if isinstance(given, Mapping) else [(None, given)]:
+        columns = singles[:-1] if name is None else _groups_named(design, singles, "limits", name)
+        limits[:, columns + 1] = np.array(pair)[:, None]
+    sizes = np.diff(data.starts)
+    group_of = np.repeat(np.arange(len(sizes)), sizes)
+    limited = np.isin(group_of, group_of[np.isfinite(limits[:, 1:]).any(axis=0)])
+    if (whole := limited & ((sizes > 1) & (data.factors > 0))[group_of]).any():
+        term = design.term_names[design.term_of[whole.argmax()]]
+        raise InputError(
+            f"limits hold single coefficients, but the term {term!r} is penalized whole. Set "
+            'group_terms=False, or limit only other terms, as in limits={"x": (0, None)}.'
+        )
+    starts = np.union1d(data.starts, np.flatnonzero(limited))
+    return {"starts": starts, "factors": data.factors[group_of[starts[:-1]]], "limits": limits}
 
 
 def _groups_named(design: Design, starts: Ints, argument: str, name: str) -> Ints:

@@ -7,9 +7,10 @@ from typing import Self
 import numpy as np
 
 from robfit.errors import InputError, require, require_number
+from robfit.model.limits import Limits
 from robfit.objective.families import Family
 from robfit.objective.leverage import Leverage
-from robfit.objective.losses import Loss
+from robfit.objective.losses import Loss, SmoothLoss
 from robfit.objective.penalties import Penalty
 from robfit.parallel import Progress, check_workers
 
@@ -29,18 +30,28 @@ class Settings:
     penalty_factor: Mapping[str, float] | None = None
     group_terms: bool = True
     l1_bound: float | None = None
+    limits: Limits | None = None
     seed: int = 0
     n_jobs: int = 1
     progress: Progress = "auto"
+    hierarchy: bool = False
+    adaptive_loss: bool = False  # was the loss left to "auto"?
 
     def __post_init__(self) -> None:
-        for name in ("relax", "standardize", "group_terms"):
+        for name in ("relax", "standardize", "group_terms", "hierarchy"):
             value = getattr(self, name)
             require(isinstance(value, bool | np.bool_), name, value, "True or False")
         check_workers(self.n_jobs, self.progress)
         require_number("seed", self.seed, ends="[)", whole=True)
         if self.l1_bound is not None:
             require_number("l1_bound", self.l1_bound, ends="(]")
+        if self.limits is not None and self.l1_bound is not None:
+            raise InputError("limits and l1_bound cannot be held together: drop one of them.")
+        if self.limits is not None and not isinstance(self.loss, SmoothLoss):
+            raise InputError(
+                f"limits need a smooth loss: the solver for {self.loss.label} cannot hold them. "
+                'Use the default loss, or "huber".'
+            )
         if self.scale is not None:
             require_number("scale", self.scale)
             wanted = f"none, since the {self.family.label} family has no scale to fix"
@@ -52,6 +63,12 @@ class Settings:
     def convex(self) -> bool:
         """Is the objective so, and its minimum the same from any start?"""
         return self.loss.convex and self.family.linear and len(self.penalty.pieces) == 1
+
+    @property
+    def learns(self) -> bool:
+        """Should the start weigh a dense fit? A convex problem takes too little from its start."""
+        smooth = isinstance(self.loss, SmoothLoss) and self.limits is None
+        return smooth and (self.penalty.dense or not self.convex)
 
     def in_worker(self) -> Self:
         """For a fit that is itself one of many tasks."""

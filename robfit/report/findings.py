@@ -21,6 +21,7 @@ def findings(design: Design, estimate: Estimate) -> list[str]:
         _flagged_levels(design, outliers.flagged),
         _leverage(design, estimate),
         _aliased(design, estimate),
+        _at_limits(design, estimate),
         *design.notes,
         *concerns(design, estimate),
     ]
@@ -65,6 +66,8 @@ def _flagged_levels(design: Design, flagged: Bools) -> str:
         return ""
     for term, (coding, *others) in encoder.codings.items():
         if not others and len(levels := encoder.levels.get(coding.variable, ())) > 1:
+            if len(coding.names) < len(levels) - 1:  # its columns need not tell the levels apart
+                continue
             codes = _level_codes(design, term, coding)
             rows, bad = np.bincount(codes), np.bincount(codes, flagged)
             found += [
@@ -81,8 +84,8 @@ def _level_codes(design: Design, term: int, coding: Coding) -> Ints:
     first, count = np.searchsorted(design.term_of, term), len(coding.names)
     if coding.contrasts is None:
         return (design.x[:, first : first + count] @ (coding.first + np.arange(count))).astype(int)
-    linear = coding.contrasts[0]
-    return np.searchsorted((linear[1:] + linear[:-1]) / 2, design.x[:, first])
+    closeness = design.x[:, first : first + count] @ coding.contrasts
+    return np.argmax(2 * closeness - (coding.contrasts**2).sum(axis=0), axis=1)
 
 
 def _leverage(design: Design, estimate: Estimate) -> str:
@@ -95,6 +98,11 @@ def _leverage(design: Design, estimate: Estimate) -> str:
         )
     light = int(np.sum(estimate.datafit.sample.leverage < 0.5))
     return f"Leverage weight below 0.5 in {counted(light, 'row')}"
+
+
+def _at_limits(design: Design, estimate: Estimate) -> str:
+    held = estimate.held(estimate.coef)
+    return f"At a limit, and taken as fixed: {some(design.names[held[:7] - 1])}" * bool(len(held))
 
 
 def _aliased(design: Design, estimate: Estimate) -> str:

@@ -98,12 +98,17 @@ def _sparse_fit(estimate: Estimate, options: Options) -> Estimate:
     Terms that were chosen to predict have soaked up noise, and with it part of every effect.
     """
     penalized = estimate.data.factors.any()
-    if not estimate.shrunk and (options.rule.sparing or not penalized):
+    sparing = options.rule.sparing and not estimate.settings.penalty.dense
+    unlimited = estimate.data.limits is None
+    if unlimited and not estimate.shrunk and (sparing or not penalized):
         return estimate
-    settings, rule = replace(estimate.settings.in_worker(), l1_bound=None), options.rule
+    settings, rule = (
+        replace(estimate.settings.in_worker(), l1_bound=None, limits=None),
+        options.rule,
+    )
     if penalized:
         settings, rule = replace(settings, penalty=SCAD(), relax=True), EBIC()
-    return pipeline.estimate(estimate.data, Options(settings, rule))
+    return pipeline.estimate(replace(estimate.data, limits=None), Options(settings, rule))
 
 
 @dataclass(frozen=True)

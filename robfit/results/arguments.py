@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from robfit.arrays import Ints
-from robfit.design import Design, row_values
-from robfit.design.table import Table, is_frame
+from robfit.design import Design
+from robfit.design.arguments import clusters_of
 from robfit.errors import InputError, one_of, require, require_number, suggestion
 from robfit.model.settings import Settings
 from robfit.options import Options
@@ -25,22 +25,7 @@ def cluster_codes(design: Design, data: Any, cluster: Any) -> Ints | None:
         len(data) == design.n_input and data.index[design.positions].equals(design.index)
     ):
         raise InputError("The data's rows have changed since the fit: fit again to cluster.")
-    ways = _ways(cluster, design.n_input)
-    if not 1 <= len(ways) <= 2:
-        raise InputError(
-            f"cluster has {len(ways)} entries: give one or two columns, or a label for each of "
-            f"the {design.n_input} rows of the data."
-        )
-    labels = (row_values(design, data, way, "cluster") for way in ways)
-    return np.column_stack([pd.factorize(way)[0] for way in labels])
-
-
-def _ways(cluster: Any, rows: int) -> list[Any]:
-    if isinstance(cluster, list | tuple) and len(cluster) != rows:
-        return list(cluster)
-    if is_frame(cluster):
-        return [column for _, column in Table(cluster, "cluster").frame.items()]
-    return list(cluster.T) if isinstance(cluster, np.ndarray) and cluster.ndim == 2 else [cluster]
+    return clusters_of(design, data, cluster)
 
 
 def named_columns(design: Design, parm: Any) -> Ints:

@@ -235,6 +235,7 @@ class Fit(Result):
         *,
         weights: Any = None,
         offset: Any = None,
+        unseen: str = "raise",
         se: bool = False,
         kind: str = "sandwich",
         cluster: Any = None,
@@ -257,7 +258,9 @@ class Fit(Result):
             The new rows' prior weights or binomial trials, for a prediction interval. By default
             they are the column that the fit took its weights from, or 1 if it had none.
         offset : float, str or array, optional
-            The new rows' offset, if `fit_matrix` was given one.
+            The new rows' offset, if the fit was given its own as numbers.
+        unseen : {"raise", "nan"}
+            What a row gives that has a level which the fit has not seen.
         se : bool, default False
             Add the standard error of the refit's prediction.
         kind, cluster
@@ -289,7 +292,7 @@ class Fit(Result):
         if cluster is not None and not (se or interval):
             raise InputError("cluster matters only to se and interval: add one, or drop it.")
         own = self._estimate.eta if newdata is None else None
-        rows = rows_of(design, newdata, columns, offset, self._model.has_offset)
+        rows = rows_of(design, newdata, columns, offset, self._model.has_offset, unseen=unseen)
         wald = self._wald(kind, cluster).require() if needs_wald else None
         if type == "terms":
             return term_frame(design, self._model, rows, self._means, wald)
@@ -629,7 +632,9 @@ class Fit(Result):
         """
         valid = ("subsamples", "false_selections", "terms", "seed", *_WORK)
         settings = settings_for(self._model.settings, settings, valid, "stability()")
-        return Stability(**vars(stability(self._design, self._clustered(cluster), **settings)))
+        # The settings as given, since the automatic penalty selects by SCAD.
+        estimate = replace(self._clustered(cluster), settings=self._options.settings)
+        return Stability(**vars(stability(self._design, estimate, **settings)))
 
     def update(self, formula: str | None = None, data: Any = None, **options: Any) -> "Fit":
         """Fit again with changes.
@@ -738,6 +743,8 @@ class Fit(Result):
         design, estimate = self._design, self._estimate
         weigher = getattr(estimate.datafit.sample, "weigher", None)
         columns = expansion.basis.slopes if weigher is None else np.arange(len(design.names))
+        if estimate.spread is not None:
+            columns = np.union1d(columns, estimate.spread.columns)
         given = rows_of(design, newdata, columns, offset, estimate.has_offset, response=True)
         prior = self._prior(newdata, given, weights)
         assert given.y is not None
@@ -747,6 +754,8 @@ class Fit(Result):
             rows = NewRows(given.x[known], given.offset[known], given.index[known], given.y[known])
             sample = checked_sample(design, estimate.datafit.family, rows, prior[known])
             sample = sample if weigher is None else weigher.applied(sample, rows.x)
+            if estimate.spread is not None:
+                sample = replace(sample, spread=estimate.spread(rows.x, columns))
             eta = linear_predictor(estimate.coef, rows, columns)
             score = estimate.datafit.on(sample).derivatives(eta)[0]
             z = expansion.basis.rows(rows.x, columns)

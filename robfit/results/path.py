@@ -99,13 +99,18 @@ class Path(Result):
 
     @numerics()
     def predict(
-        self, newdata: Any = None, type: str = "response", *, offset: Any = None
+        self,
+        newdata: Any = None,
+        type: str = "response",
+        *,
+        offset: Any = None,
+        unseen: str = "raise",
     ) -> pd.DataFrame:
         """Predict from the penalized solution at every lambda.
 
         Parameters
         ----------
-        newdata, type, offset
+        newdata, type, offset, unseen
             As for `Fit.predict`.
 
         Returns
@@ -123,7 +128,7 @@ class Path(Result):
         design, family = self._design, self._trace.family
         kind = checked_type(type, family)
         columns = np.unique(np.concatenate([coef.support for coef in self._coefs])) - 1
-        rows = rows_of(design, newdata, columns, offset, bool(design.offset.any()))
+        rows = rows_of(design, newdata, columns, offset, bool(design.offset.any()), unseen=unseen)
         etas = (linear_predictor(coef, rows, columns) for coef in self._coefs)
         values = {place: on_scale(kind, design, family, eta) for place, eta in enumerate(etas)}
         return pd.DataFrame(values, rows.index).set_axis(pd.Index(self.lams, name="lam"), axis=1)

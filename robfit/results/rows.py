@@ -27,17 +27,18 @@ def rows_of(
     offset: Any,
     has_offset: bool,
     response: bool = False,
+    unseen: str = "raise",
 ) -> NewRows:
     """Some columns of the design, at new data or else at the rows of the fit."""
     if newdata is None:
         refuse_without_rows(offset=offset)
         return NewRows(design.x[:, columns], design.offset, design.index, design.y)
-    rows = design.encoder.encode(newdata, columns, response)
+    rows = design.encoder.encode(newdata, columns, response, unseen)
     if offset is not None:
-        if design.formula is not None:
+        if design.formula is not None and not design.given_offset:
             raise InputError("A formula's offset comes from its offset() term: drop offset=.")
-        return replace(rows, offset=_per_row(offset, newdata, rows.index, "offset"))
-    if design.formula is None and has_offset:
+        return replace(rows, offset=rows.offset + _per_row(offset, newdata, rows.index, "offset"))
+    if design.given_offset or (design.formula is None and has_offset):
         raise InputError("The fit has an offset, so new rows need one too: give offset=.")
     return rows
 

@@ -1,6 +1,6 @@
 """A penalty laid over the groups of standardized columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from robfit.objective.penalties import Lasso, Penalty
 from robfit.solvers import descent
 from robfit.solvers.descent import FACTOR, RIDGE, UNIT
 
+_RIGID = 1e8  # a curvature beside which the loss's own is nothing
 LASSO_PIECES = np.array(Lasso().pieces)
 
 
@@ -35,6 +36,7 @@ class Shrinkage:
     pieces: Floats
     scales: Floats  # a row a group: factor, unit, ridge
     bound: Bound | None = None
+    limits: Floats | None = None  # (2, columns): lower and upper, on the standardized columns
 
     @classmethod
     def of(cls, penalty: Penalty, factor: Floats, unit: Floats, ridge: Floats) -> Self:
@@ -49,6 +51,14 @@ class Shrinkage:
     @classmethod
     def none(cls, groups: int) -> Self:
         return cls.of(Lasso(), np.zeros(groups), np.ones(groups), np.zeros(groups))
+
+    def within(self, limits: Floats | None, columns: Standardization) -> Self:
+        """With these limits in the data's units, rounded so that no coefficient can pass them."""
+        if limits is None:
+            return self
+        scaled = limits * columns.spread
+        beyond = np.abs(scaled / columns.spread) > np.abs(limits)
+        return replace(self, limits=np.where(beyond, np.nextafter(scaled, 0), scaled))
 
     @property
     def barred(self) -> np.ndarray:
@@ -81,17 +91,31 @@ class Shrinkage:
         self, columns: Standardization, solution: Solution
     ) -> tuple[Ints, Floats, csr_array]:
         """The active groups' columns, and the gradient and Hessian there in the data's units."""
-        groups, dense = columns.groups_in(solution.support), solution.dense(len(columns))
+        groups = columns.with_margins(columns.groups_in(solution.support))
+        dense = solution.dense(len(columns))
         gradients, hessians = [], []
-        for part in np.array_split(groups, len(groups) // 200 + 1):
+        for part in np.array_split(groups, 1 if columns.margins else len(groups) // 200 + 1):
             (members, starts), every = columns.members(part), np.arange(len(part))
             gradient, hessian = np.zeros(len(members)), np.zeros((len(members), len(members)))
             tables = (starts, self.pieces, self.scales[part], float(solution.lam))
             descent.add_penalty_terms(gradient, hessian, every, dense[members], *tables, 1.0)
+            if columns.margins:  # one that is in only for its interaction's sake stays at its kink
+                sizes, kinked = (
+                    np.abs(dense[members]),
+                    self.entry_slopes[columns.group_of[members]] > 0,
+                )
+                stuck = np.flatnonzero(kinked & (sizes <= 1e-9 * sizes.max(initial=0)))
+                hessian[stuck], hessian[:, stuck], gradient[stuck] = 0, 0, 0
+                hessian[stuck, stuck] = _RIGID
             basis = columns.basis(members)
             gradients.append(basis.T @ gradient)
             hessians.append(csr_array(basis.T @ hessian @ basis))
         return columns.members(groups)[0], np.concatenate(gradients), block_diag(hessians, "csr")
+
+
+def at_limits(coef: Floats, limits: Floats) -> Bools:
+    """(2, columns): is a coefficient at its lower limit, and at its upper one, up to rounding?"""
+    return np.abs(coef - limits) <= 1e-13 * np.abs(coef)
 
 
 def tangent_scales(

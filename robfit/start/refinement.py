@@ -9,6 +9,7 @@ from robfit.matrix.solution import Solution
 from robfit.model.data import Data
 from robfit.model.refit import Refit, Refitter
 from robfit.model.settings import Settings
+from robfit.model.spread import Spread
 from robfit.objective.datafit import DataFit
 from robfit.objective.datafits import datafit_for
 from robfit.objective.families import Family
@@ -19,6 +20,7 @@ from robfit.solvers.base import ON_PATH
 from robfit.start.concentration import scaled_residuals
 from robfit.start.criterion import far_out
 from robfit.start.extremes import saturating_rows
+from robfit.start.held_out import Judged
 
 MOST_ALTERNATIONS = 100
 
@@ -29,10 +31,18 @@ class Start:
     family: Family  # with its scale or dispersion
     weights: Floats  # prior times robustness weights, under which the columns are standardized
     trusted: Bools  # False for the rows that are taken out of the loss
+    spread: Spread | None = None  # if the scale varies from row to row
+    learned: Judged | None = None  # the fit under a learned prior, unless that could gain nothing
+    dense: bool = False  # are the rows' weights and the scale those of `learned`?
 
     @property
     def variance(self) -> float:
         return _variance(self.family, self.fit.eta)
+
+
+def with_spread(data: Data, start: Start) -> Data:
+    spread = 1.0 if start.spread is None else start.spread(data.x)
+    return replace(data, sample=replace(data.sample, spread=spread))
 
 
 def outlying_rows(data: Data, fit: Refit, weights: Floats) -> Bools:
@@ -52,8 +62,9 @@ def _variance(family: Family, eta: Floats) -> float:
 def refine(data: Data, settings: Settings, coef: Solution, family: Family) -> Start:
     """Refit the terms of `coef` and estimate the dispersion in turn, until both stand still."""
     loss, sample = refining_loss(settings), data.sample
-    eta = coef.predict(data.x) + sample.offset
     columns = np.union1d(data.whole_groups(coef.support), data.free)
+    coef = data.feasible(coef)
+    eta = coef.predict(data.x) + sample.offset
     trusted = near = np.ones(len(eta), dtype=bool)
     if loss.robust and not family.linear:  # a saturating cell tells a GLM nothing but a sign
         trusted = near = ~saturating_rows(data.x, columns)

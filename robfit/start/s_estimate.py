@@ -28,7 +28,7 @@ def s_start(data: Data, settings: Settings, search: Search, rng: np.random.Gener
     sample, family, fixed = data.sample, settings.family, search.fixed
     known = search.first_round(search.null()).coef
     coefs = _candidates(search.cells.exact(fixed), search.sample, known, rng)
-    starts = [search.cells.to_data(fixed, coef) for coef in coefs]
+    starts = [data.feasible(search.cells.to_data(fixed, coef)) for coef in coefs]
     eta = starts[0].predict(data.x) + sample.offset
     weights = row_weights(data, settings, eta, len(fixed))
     refitter = Refitter(data, fixed[fixed > 0], weights)

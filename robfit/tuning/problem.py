@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from robfit.arrays import Floats, Ints
-from robfit.matrix.columns import Columns, standardize
+from robfit.matrix.columns import Columns, centred_spreads, standardize
 from robfit.matrix.solution import Solution
 from robfit.model.data import Data
 from robfit.model.refit import Refit, Refitter
@@ -20,7 +20,7 @@ from robfit.solvers.ridge import RotatedSolver
 from robfit.solvers.shrinkage import Bound, Shrinkage
 from robfit.solvers.table import solver_for
 from robfit.start.extremes import overflowing_rows
-from robfit.start.refinement import Start
+from robfit.start.refinement import Start, with_spread
 from robfit.tuning.aliasing import duplicates
 
 
@@ -32,34 +32,46 @@ class Problem:
     datafit: DataFit
     columns: Columns
     shrinkage: Shrinkage
+    spreads: Floats | float = 1.0  # by group: the SD of a column that is not centred
 
     @classmethod
     def of(cls, data: Data, settings: Settings, start: Start) -> Self:
         if len(data.free):
             aliased = Refitter(data, data.free, start.weights).aliased
             data = replace(data, excluded=np.union1d(data.excluded, aliased))
+        layout = (data.intercept, data.starts, settings.standardize, data.excluded, data.margins)
+        problem = cls.on(standardize(data.x, start.weights, *layout), data, settings, start)
+        columns = problem.columns
+        if settings.standardize and not data.intercept:
+            problem = replace(problem, spreads=centred_spreads(columns, data.x, start.weights))
+        problem = problem.with_factors(data.factors)
+        if settings.penalty.alpha == 1:  # a ridge term shares a coefficient out among duplicates
+            # A column with limits cannot stand in for another, so it comes last and stays.
+            limited = data.limited(columns.starts[:-1])
+            slopes = np.where(limited, np.inf, problem.shrinkage.entry_slopes)
+            repeated = duplicates(columns, slopes, start.fit.coef.support)
+            problem = replace(problem, columns=columns.without(repeated[~data.limited(repeated)]))
+        return problem
+
+    @classmethod
+    def on(cls, columns: Columns, data: Data, settings: Settings, start: Start) -> Self:
+        """On columns that are standardized already, and as yet without a penalty."""
+        data = with_spread(data, start)
         sample = data.sample
         if settings.leverage is not None:
             selected = start.fit.coef.support - 1
             sample = settings.leverage.applied(sample, data.x, selected, start.weights)
-        layout = (data.intercept, data.starts, settings.standardize, data.excluded)
-        columns = standardize(data.x, start.weights, *layout)
         trusted = start.trusted & ~(overflowing_rows(columns) & settings.loss.robust)
         sample = replace(sample, leverage=sample.leverage * trusted)
         datafit = datafit_for(start.family, settings.loss, sample)
         datafit = datafit if settings.scale is None else datafit.at_known_scale()
-        problem = cls(data, settings, start, datafit, columns, Shrinkage.none(0))
-        problem = problem.with_factors(data.factors)
-        if settings.penalty.alpha == 1:  # a ridge term shares a coefficient out among duplicates
-            repeated = duplicates(columns, problem.shrinkage.entry_slopes, start.fit.coef.support)
-            problem = replace(problem, columns=columns.without(repeated))
-        return problem
+        return cls(data, settings, start, datafit, columns, Shrinkage.none(0))
 
     def with_factors(self, factors: Floats) -> Self:
         """The same problem under other penalty factors; an infinite one bars its group."""
         columns, settings = self.columns, self.settings
         size = np.maximum(columns.ranks, 1)
-        factor, unit = np.append(0, factors) * size, 1 / np.sqrt(size)
+        factor, unit = np.append(0, factors) * size, self.spreads / np.sqrt(size)
         ridge_unit, knot_unit = self._response_units()
         if not settings.standardize:
             unit = unit / columns.spread[columns.starts[:-1]]
@@ -68,7 +80,7 @@ class Problem:
         if settings.l1_bound is not None:
             counted = np.append(False, (self.data.factors > 0) | (not settings.penalty.penalizes))
             shrinkage = replace(shrinkage, bound=Bound(settings.l1_bound, counted))
-        return replace(self, shrinkage=shrinkage)
+        return replace(self, shrinkage=shrinkage.within(self.data.limits, columns))
 
     def _response_units(self) -> tuple[float, float]:
         """What standardizing the response means for the ridge term and for the penalty's knots.
@@ -104,7 +116,9 @@ class Problem:
         separate the classes would score better than the true ones.
         """
         if self.settings.l1_bound is None:
-            refitter = self.refitter(coef.support)
+            refitter = self.refitter(
+                self.data.whole_groups(coef.support) if self.data.margins else coef.support
+            )
             fit = (
                 refitter.stabilized
                 if stabilized and self.datafit.family.separable
@@ -117,19 +131,13 @@ class Problem:
         bounded = replace(self.columns.to_data(solver.solve(0, tolerance)), lam=coef.lam)
         return Refit(bounded, solver.eta, len(bounded.support) + self.data.intercept)
 
-    @property
-    def most_terms(self) -> int:
-        """The largest model that is refitted or scored: larger ones come near interpolating."""
-        n, p = self.data.x.shape
-        return max(1, min(n - 2, 2 * n // 3 if p < n else n // 2))
-
     def relaxer(self) -> Callable[[Solution], Refit | None]:
         """A quick `refit` for along a path; it gives None for a model that is too large."""
         last: dict[bytes, Refit] = {}
 
         def refitted(coef: Solution) -> Refit | None:
             support = coef.support
-            if len(support) > self.most_terms:
+            if len(support) > self.data.most_terms:
                 return None
             if support.tobytes() not in last:
                 last.clear()

@@ -1,6 +1,5 @@
 """Every interval and resample under clusters: a method's own, and those of the fit."""
 
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -46,9 +45,8 @@ def test_the_methods_agree_and_are_far_wider_than_for_independent_rows(cluster):
 
 def test_the_clusters_of_the_fit_are_the_default(tmp_path):
     frame = panel()
-    plain, model = (robfit.fit("y ~ x + w", frame, **LM) for _ in range(2))
-    data = replace(model._estimate.data, clusters=frame[["firm"]].to_numpy())
-    model._model = replace(model._estimate, data=data)
+    plain = robfit.fit("y ~ x + w", frame, **LM)
+    model = plain.update(cluster="firm")
     for call in (
         lambda m, **c: m.confint(**c),
         lambda m, **c: m.confint(method="debiased", **c),
@@ -86,5 +84,5 @@ def test_too_few_clusters_are_not_resampled():
         model.confint(method="bootstrap", cluster="firm")
     with pytest.raises(robfit.InputError, match="8 clusters or more"):
         model.stability(cluster="firm")
-    with pytest.raises(robfit.InputError, match="one or two columns"):
+    with pytest.raises(robfit.InputError, match="one grouping or two"):
         model.vcov(cluster=["firm", "year", "x"])
