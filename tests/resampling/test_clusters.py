@@ -1,6 +1,5 @@
 """Every interval and resample under clusters: a method's own, and those of the fit."""
 
-
 import numpy as np
 import pandas as pd
 import pytest
