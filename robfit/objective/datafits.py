@@ -32,8 +32,13 @@ def datafit_for(family: Family, loss: Loss, sample: Sample) -> DataFit:
         )
     families = {kind: make for losses, kind, make in _DATAFITS if isinstance(loss, losses)}
     for kind, make in families.items():
-        if isinstance(family, kind):
+        if isinstance(family, kind) and (family.linear or kind is not Gaussian):
             return make(family, loss, sample)
+    if isinstance(family, Gaussian) and Gaussian in families:
+        raise InputError(
+            f"loss={loss!r} needs the identity link. With the {family.link} link use a smooth "
+            'loss, such as "huber" or "tukey", or "classical".'
+        )
     suited = " and ".join(kind.__name__ for kind in families)
     raise InputError(
         f"loss={loss!r} does not suit the {type(family).__name__} family"

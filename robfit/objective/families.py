@@ -7,14 +7,15 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from robfit.arrays import Floats, Ints
-from robfit.errors import InputError
+from robfit.arrays import Bools, Floats, Ints
+from robfit.errors import InputError, one_of
 from robfit.objective.losses import Loss, SmoothLoss, Tukey
 from robfit.objective.option import Extensible
 from robfit.objective.sample import Sample
 from robfit.objective.scales import reweighted_scale
 
 LARGEST_RESPONSE = 1e60
+_MEAN_POWERS = {"identity": 1.0, "log": 0.0, "inverse": -1.0, "sqrt": 2.0}  # of eta; 0 is exp
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,16 @@ class Family(Extensible, ABC):
     custom: ClassVar[dict[str, type]] = {}
     default_loss: ClassVar[SmoothLoss] = Tukey()
     has_scale: ClassVar[bool] = False  # is `scale` a parameter?
-    linear: ClassVar[bool] = False  # identity link and constant variance: eta is in y's units
     separable: ClassVar[bool] = False  # can a few terms fit every row exactly, at infinity?
+
+    @property
+    def linear(self) -> bool:
+        """Is the link the identity and the variance constant, so that eta is in y's units?"""
+        return False
+
+    def for_response(self, y: Floats) -> Self:
+        """The family, told what form the user's response has."""
+        return self
 
     @abstractmethod
     def checked(self, response: Response) -> tuple[Floats, Floats]:
@@ -66,6 +75,22 @@ class Family(Extensible, ABC):
     @abstractmethod
     def normal_scores(self, sample: Sample, eta: Floats) -> Floats:
         """The signed normal quantile of each y's tail probability: outliers go by this."""
+
+    def has_mean(self, eta: Floats) -> Bools:
+        """False where the link gives no mean, not even one at the end of y's range."""
+        return np.isfinite(eta)
+
+    def link_unit(self, sample: Sample) -> float:
+        """A large change in a typical row's eta: 1, unless eta has the units of a power of y."""
+        return 1.0
+
+    def information_unit(self, sample: Sample) -> float:
+        """The order of a typical row's curvature, as far as it depends on the units of y."""
+        return self.link_unit(sample) ** -2
+
+    def raised(self, eta: Floats, by: float) -> Floats:
+        """The eta at which the log of the mean, or of its odds, is greater by this much."""
+        return eta + by
 
     def randomized(self, sample: Sample, eta: Floats, scores: Floats) -> Floats:
         """The normal scores, made standard normal under the model even if y is discrete."""
@@ -98,7 +123,12 @@ class Family(Extensible, ABC):
 
 @dataclass(frozen=True)
 class Gaussian(Family):
-    """The linear model.
+    """Errors of constant variance; with the identity link, the linear model.
+
+    Parameters
+    ----------
+    link : {"identity", "log", "inverse", "sqrt"}
+        The others model the mean of y itself, so y may be 0 or negative in some rows.
 
     Examples
     --------
@@ -107,8 +137,15 @@ class Gaussian(Family):
     'Gaussian'
     """
 
+    link: str = "identity"
     has_scale = True
-    linear = True
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "link", one_of("link", self.link, _MEAN_POWERS))
+
+    @property
+    def linear(self) -> bool:
+        return self.link == "identity"
 
     def checked(self, response: Response) -> tuple[Floats, Floats]:
         labelled = response.levels is not None and set(response.levels) - {False, True}
@@ -124,25 +161,55 @@ class Gaussian(Family):
                 f"The response {response.name!r} is of order {np.median(sizes):.0e}, but the "
                 f"limits are {1 / LARGEST_RESPONSE:g} and {LARGEST_RESPONSE:g}: rescale it."
             )
+        if self.link in ("log", "sqrt") and not np.any(response.values > 0):
+            raise InputError(
+                f"The response {response.name!r} has no positive value, but the {self.link} link "
+                'needs a positive mean. Change its sign, or use family="gaussian".'
+            )
         return response.values, response.weights
 
+    def _derivative(self, eta: Floats, order: int) -> Floats:
+        """Of the mean in eta, which is held where the mean's square stays finite."""
+        if not (power := _MEAN_POWERS[self.link]):
+            return np.exp(np.clip(eta, -150, 150))
+        eta = np.copysign(np.clip(np.abs(eta), 1e-35, 1e35), eta)
+        return np.prod(power - np.arange(order)) * eta ** (power - order)
+
     def mean(self, eta: Floats) -> Floats:
-        return eta
+        return eta if self.linear else self._derivative(eta, 0)
 
     def mean_slope(self, eta: Floats) -> Floats:
-        return np.ones(np.shape(eta))
+        return np.ones(np.shape(eta)) if self.linear else self._derivative(eta, 1)
+
+    def mean_bend(self, eta: Floats) -> Floats:
+        """d^2 mean / d eta^2."""
+        return self._derivative(eta, 2)
 
     def initial_eta(self, y: Floats, weights: Floats) -> Floats:
-        return y
+        if self.linear:
+            return y
+        sign = -1 if self.link == "inverse" and np.median(y) < 0 else 1
+        mean, power = np.maximum(sign * y, typical_size(y) / 100), _MEAN_POWERS[self.link]
+        return sign * mean ** (1 / power) if power else np.log(mean)
+
+    def link_unit(self, sample: Sample) -> float:
+        power = _MEAN_POWERS[self.link]
+        return typical_size(sample.y) ** (1 / power) if power and not self.linear else 1.0
+
+    def information_unit(self, sample: Sample) -> float:
+        return 1.0 if self.linear else (typical_size(sample.y) / self.link_unit(sample)) ** 2
+
+    def raised(self, eta: Floats, by: float) -> Floats:
+        return eta * np.exp(by / power) if (power := _MEAN_POWERS[self.link]) else eta + by
 
     def variance(self, mean: Floats) -> Floats:
         return np.ones(np.shape(mean))
 
     def deviance(self, y: Floats, eta: Floats) -> Floats:
-        return np.square(y - eta)
+        return np.square(y - self.mean(eta))
 
     def pearson_residuals(self, sample: Sample, eta: Floats) -> Floats:
-        return (sample.y - eta) * np.sqrt(sample.weights)
+        return (sample.y - self.mean(eta)) * np.sqrt(sample.weights)
 
     deviance_residuals = pearson_residuals
 
@@ -159,7 +226,7 @@ class Gaussian(Family):
 
     @property
     def label(self) -> str:
-        return "Gaussian"
+        return "Gaussian" if self.linear else f"Gaussian ({self.link} link)"
 
 
 def fits_exactly(family: Family, sample: Sample) -> bool:
@@ -172,3 +239,9 @@ def rounding_scale(sample: Sample) -> float:
     sizes = np.sort(np.abs(sample.y) * np.sqrt(sample.weights))
     sizes = sizes[sizes > 0]
     return 1e-13 * (float(sizes[len(sizes) // 2]) if len(sizes) else 1.0)
+
+
+def typical_size(values: Floats) -> float:
+    """The median size of those that are not 0; 1 if all are."""
+    sizes = np.abs(values[values != 0])
+    return float(np.median(sizes)) if len(sizes) else 1.0

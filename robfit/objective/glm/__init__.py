@@ -3,6 +3,17 @@
 from robfit.objective.glm.binomial import Binomial
 from robfit.objective.glm.family import GLMFamily
 from robfit.objective.glm.gamma import Gamma
-from robfit.objective.glm.poisson import Poisson
+from robfit.objective.glm.poisson import NegativeBinomial, Poisson
+from robfit.objective.glm.power import QuasiPoisson, Tweedie
+from robfit.objective.glm.quasibinomial import QuasiBinomial
 
-__all__ = ["Binomial", "GLMFamily", "Gamma", "Poisson"]
+__all__ = [
+    "Binomial",
+    "GLMFamily",
+    "Gamma",
+    "NegativeBinomial",
+    "Poisson",
+    "QuasiBinomial",
+    "QuasiPoisson",
+    "Tweedie",
+]

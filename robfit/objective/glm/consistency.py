@@ -5,7 +5,10 @@ table of polynomials whose pieces end at its kinks; other rows compute it afresh
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import lru_cache
+from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +20,8 @@ from robfit.objective.losses import SmoothLoss
 
 FAR = 1000.0  # stands for the infinite position of a y on the boundary
 _NEGLIGIBLE = 1e-12  # a correction this small at the last landmark is on its way to 0
+_SIZES = np.append([1, 2, 3, 5, 8, 14], 25 * 2.5 ** np.arange(36)).round()
+_STRETCHES = 1.5 ** np.arange(-20.0, 21)
 _DEGREE = 7
 _POINTS = (1 - np.cos(np.linspace(0, np.pi, _DEGREE + 1))) / 2
 _TO_POWERS = np.linalg.inv(np.vander(_POINTS))
@@ -181,13 +186,79 @@ class Grouped(Consistency):
         return slope, variance
 
 
-_table = lru_cache(maxsize=64)(Table)
+class Blended(Consistency):
+    """Interpolates between the tables of a few sizes and stretches."""
+
+    def __init__(self, family: GLMFamily, loss: SmoothLoss, size: Floats, stretch: Floats):
+        self._count, self._parts = len(size), []
+        for (one_size, by_size), (one_stretch, by_stretch) in product(
+            _shares(size, _SIZES), _shares(stretch, _STRETCHES)
+        ):
+            if len(rows := np.flatnonzero(share := by_size * by_stretch)):
+                self._parts.append((_table(family, loss, one_size, one_stretch), rows, share[rows]))
+
+    def _sum(self, method: Callable[..., Any], width: int, *positions: Floats) -> Floats:
+        total = np.zeros((width, self._count))
+        for table, rows, share in self._parts:
+            total[:, rows] += share * np.array(method(table, *(each[rows] for each in positions)))
+        return total
+
+    def correction(self, position: Floats) -> tuple[Floats, Floats]:
+        correction, slope = self._sum(Table.correction, 2, position)
+        return correction, slope
+
+    def integral(self, start: Floats, end: Floats) -> Floats:
+        return self._sum(Table.integral, 1, start, end)[0]
+
+    def spread(self, position: Floats) -> tuple[Floats, Floats]:
+        slope, variance = self._sum(Table.spread, 2, position)
+        return slope, variance
+
+
+def _shares(values: Floats, lattice: Floats) -> list[tuple[float, Floats]]:
+    """Points, each with its share in every value: the values themselves if they are few."""
+    points = np.unique(values)
+    if len(points) > 2:
+        points = lattice
+    logs, places = np.log(values), np.log(points)
+    units = np.eye(len(points))
+    low, high = places.searchsorted([logs.min(), logs.max()])
+    near = range(max(low - 1, 0), min(high + 1, len(points)))
+    return [(points[i], np.interp(logs, places, units[i])) for i in near]
+
+
+class Moved(Consistency):
+    """Another law's moments, at the position `rate` times a row's own plus its shift."""
+
+    def __init__(self, source: Consistency, rate: float, shift: Floats) -> None:
+        self._source, self._rate, self._shift = source, rate, shift
+
+    def _moved(self, position: Floats) -> Floats:
+        return self._rate * position + self._shift
+
+    def correction(self, position: Floats) -> tuple[Floats, Floats]:
+        correction, slope = self._source.correction(self._moved(position))
+        return correction, self._rate * slope
+
+    def integral(self, start: Floats, end: Floats) -> Floats:
+        return self._source.integral(self._moved(start), self._moved(end)) / self._rate
+
+    def spread(self, position: Floats) -> tuple[Floats, Floats]:
+        return self._source.spread(self._moved(position))
+
+
+_table = lru_cache(maxsize=128)(Table)
 
 
 def consistency_for(
     family: GLMFamily, loss: SmoothLoss, size: Floats, stretch: Floats
 ) -> Consistency:
     """Tables for the sizes and stretches that many rows share, and direct sums for the rest."""
+    if (reduced := family.reduced(size)) is not None:
+        law, size, shift = reduced
+        return Moved(consistency_for(law, loss, size, stretch), family.boundary_power, shift)
+    if family.interpolated:
+        return Blended(family, loss, size, stretch)
     if (gain := family.constant_gain(size)) is not None:
         kinds, kind = np.unique(gain**2 + 1j * stretch, return_inverse=True)
         moments = psi_moments(loss, family, np.zeros(len(kinds)), kinds.real, kinds.imag)

@@ -38,7 +38,7 @@ class CountFamily(GLMFamily):
     def closed_moments(
         self, loss: SmoothLoss, position: Floats, size: Floats, stretch: Floats
     ) -> Floats | None:
-        if type(loss) is not Huber:  # a subclass may have another psi
+        if type(loss) is not Huber or self.interpolated:  # a subclass may have another psi
             return None
         return huber_count_moments(loss, self, position, size, stretch)
 
@@ -61,6 +61,14 @@ class CountFamily(GLMFamily):
         run, count = run[matters], count[matters]
         return row[run], self.crossing(count * self.per_count(size[run]), size[run], residual[run])
 
+    def first_kinks(self, loss: SmoothLoss, size: Floats, stretch: Floats) -> tuple[Ints, Floats]:
+        """Those of the smallest counts alone, which are all that matter under overdispersion."""
+        knots = loss.c * np.array(loss.knots or (1.0,))
+        grid = np.meshgrid(np.arange(len(size)), np.arange(4.0), np.append(-knots, knots))
+        row, count, residual = (values.ravel() for values in grid)
+        y = count * self.per_count(size[row])
+        return row, self.crossing(y, size[row], residual / stretch[row])
+
     def tails(self, y: Floats, position: Floats, size: Floats) -> tuple[Floats, Floats]:
         """As for any family, but a single event is judged by how many as rare are expected."""
         mean, sign = self.folded(position, size)
@@ -76,14 +84,18 @@ class CountFamily(GLMFamily):
 
     def quantile(self, probability: float, eta: Floats, weights: Floats) -> Floats:
         size = self.split(weights)[0]
-        mean = self.mean(eta) / self.per_count(size)
+        unit = self.per_count(size)
+        return self.outcome_quantile(probability, self.mean(eta) / unit, size) * unit
+
+    def outcome_quantile(self, probability: float, mean: Floats, size: Floats) -> Floats:
         reach = np.sqrt(np.abs(self.outcome_variance(mean, size)) / (1 - probability))  # Chebyshev
-        low, high = np.full(len(eta), -1.0), np.minimum(np.ceil(mean + reach), self.largest(size))
+        low = np.full(len(mean), -1.0)
+        high = np.minimum(np.ceil(mean + reach), self.largest(size))
         while np.any(high - low > np.maximum(1, 1e-15 * high)):
             middle = np.ceil((low + high) / 2)
             enough = self.cdf(middle, mean, size) >= probability
             low, high = np.where(enough, low, middle), np.where(enough, middle, high)
-        return high * self.per_count(size)
+        return high
 
 
 @cache

@@ -2,19 +2,26 @@
 
 from collections.abc import Callable
 from functools import cache
+from numbers import Real
 
 import numpy as np
 from scipy.optimize import brentq
 
 from robfit.arrays import Floats, Ints
+from robfit.errors import require
 from robfit.objective.glm.family import GLMFamily
 from robfit.objective.glm.moments import expectations
 from robfit.objective.losses import Tukey
+from robfit.objective.sample import Sample
 
 WINDOW = Tukey()  # rows count towards a dispersion by this weight of their residual
 # Each fitted coefficient absorbs one row's worth of the squared residuals. This share of it shows
 # within the window: var(u^2) / (2 E u^2) under the windowed normal.
 WINDOW_SHARE = 0.81
+WINDOWED_SQUARE = 0.83  # E u^2 under the windowed normal
+DISPERSION_RANGE = (1e-24, 1000.0)  # of a row of median weight; the lowest means an exact fit
+
+Deviance = Callable[[Floats, Floats, Floats], Floats]  # of an outcome, its mean and its size
 
 
 class Grid:
@@ -34,6 +41,16 @@ class Grid:
         """The function at every value, from its heights at the points."""
         steps = np.diff(heights, append=heights[-1])
         return heights[self._left] + self._share * steps[self._left]
+
+    def spread_with(self, other: "Grid", heights: Floats) -> Floats:
+        """A function of two values a row, from its heights at [own points, the other's points]."""
+        heights = np.pad(heights, (0, 1), mode="edge")
+        low, high = (
+            (1 - other._share) * heights[left, other._left]
+            + other._share * heights[left, other._left + 1]
+            for left in (self._left, self._left + 1)
+        )
+        return low + self._share * (high - low)
 
 
 def centred_score(
@@ -67,6 +84,67 @@ def centred_score(
     totals, weights = expectations(family, functions, *at_grid, breaks)
     value, weight = weighted(*rows)
     return value - grid.spread(totals / weights), weight
+
+
+def windowed_excess(
+    law: GLMFamily,
+    deviance_of: Deviance,
+    squares: Floats,
+    deviance: Floats,
+    position: Floats,
+    size: Floats,
+    prior: Floats,
+    fitted: int,
+) -> tuple[float, float]:
+    """By how much the rows' deviances within the window exceed the law's, and a standard error.
+
+    `squares` are their squared Pearson residuals. The excess falls as the dispersion grows.
+    """
+
+    def window(squares: Floats, deviance: Floats) -> Floats:
+        return WINDOW.weight(np.sqrt(np.fmax(squares, deviance)))
+
+    def functions(residual: Floats, row: Ints) -> list[Floats]:
+        mean, sign = law.folded(positions[row, None], sizes[row, None])
+        outcome = mean + sign * residual * np.sqrt(law.outcome_variance(mean, sizes[row, None]))
+        outcome = np.clip(outcome, 0, law.largest(sizes[row, None]))
+        value = deviance_of(outcome, mean, sizes[row, None])
+        weight = window(residual**2, value)
+        return [weight * value, weight]
+
+    by_position, by_size = Grid(position), Grid(size, 10)
+    positions, sizes = (v.ravel() for v in np.meshgrid(by_position.points, by_size.points))
+    totals, weights = expectations(
+        law, functions, positions, sizes, np.full((len(sizes), 1), WINDOW.c)
+    )
+    centre = by_size.spread_with(by_position, (totals / weights).reshape(len(by_size.points), -1))
+    absorbed = fitted / len(size) * WINDOW_SHARE * centre
+    terms = prior * window(squares, deviance) * (np.fmin(deviance, 1e6) - centre + absorbed)
+    return float(terms.sum()), float(np.sqrt(terms @ terms))
+
+
+def pearson_scale(
+    family: GLMFamily, sample: Sample, eta: Floats, fitted: int, lowest: float
+) -> float:
+    """The root of Pearson's dispersion, as in R's summary of a glm, or of `lowest` if more."""
+    residuals = family.pearson_residuals(sample, eta)
+    pearson = np.hypot.reduce(residuals) / np.sqrt(max(len(eta) - fitted, 1))
+    return float(max(pearson, np.sqrt(lowest)))
+
+
+def estimates(overdispersion: float | str, robust: bool) -> bool:
+    """Does this setting of a count family ask for an estimate, under such a loss?"""
+    return overdispersion == "auto" or (overdispersion == "robust" and robust)
+
+
+def fixed_overdispersion(given: object, lowest: float, highest: float) -> float | None:
+    """The number that was given, or None if it is to be estimated."""
+    if isinstance(given, str) and given in ("robust", "auto"):
+        return None
+    number = float(given) if isinstance(given, Real) and not isinstance(given, bool) else np.nan
+    wanted = f'"robust", "auto", 0, or a number from {lowest:g} to {highest:g} (a link is link=)'
+    require(number == 0 or lowest <= number <= highest, "overdispersion", given, wanted)
+    return number
 
 
 def nearest_root(

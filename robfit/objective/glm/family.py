@@ -2,14 +2,15 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import ndtri
 
 from robfit.arrays import Bools, Floats, Ints
-from robfit.errors import InputError
-from robfit.objective.families import LARGEST_RESPONSE, Family, Response
-from robfit.objective.glm.links import POSITION_LIMIT, Link
+from robfit.errors import InputError, one_of
+from robfit.objective.families import LARGEST_RESPONSE, Family, Response, typical_size
+from robfit.objective.glm.links import MEAN_LINKS, POSITION_LIMIT, Link
 from robfit.objective.glm.quadrature import integral_rule
 from robfit.objective.losses import SmoothLoss
 from robfit.objective.sample import Sample
@@ -47,6 +48,12 @@ class GLMFamily(Family):
     >>> Exponential().quantile(0.5, np.zeros(1), np.ones(1)).round(4)
     array([0.6931])
     """
+
+    links: ClassVar[dict[str, Link]] = MEAN_LINKS  # for a family that has the field `link`
+
+    def __post_init__(self) -> None:
+        if hasattr(self, "link"):
+            object.__setattr__(self, "link", one_of("link", self.link, self.links))
 
     @abstractmethod
     def variance_terms(self, size: Floats) -> tuple[float, Floats | float]:
@@ -88,6 +95,27 @@ class GLMFamily(Family):
         """The rows' sizes, and the multipliers of their losses."""
         return np.ones(len(weights)), weights
 
+    def precision(self, size: Floats) -> Floats:
+        """What `deviance` is multiplied by to be in units of the row's own variance."""
+        return size
+
+    def reduced(self, size: Floats) -> tuple["GLMFamily", Floats, Floats] | None:
+        """A law with the same Pearson residuals, its sizes, and a shift; None for the family's own.
+
+        Its position is `boundary_power` times the family's, plus the shift.
+        """
+        return None
+
+    @property
+    def boundary_power(self) -> float:
+        """The power of the odds with which the squared residual of a y of 0 vanishes."""
+        return 1.0
+
+    @property
+    def interpolated(self) -> bool:
+        """Are the moments of psi so costly that rows should share a few tables of them?"""
+        return False
+
     def largest(self, size: Floats) -> Floats | float:
         """The largest possible outcome."""
         return np.inf
@@ -116,7 +144,7 @@ class GLMFamily(Family):
 
     @property
     def link_function(self) -> Link:
-        return Link()
+        return self.links[getattr(self, "link", "log")]
 
     def position_at(self, eta: Floats) -> Floats:
         link = self.link_function
@@ -174,10 +202,23 @@ class GLMFamily(Family):
         return np.exp(self.position_at(eta))
 
     def mean_slope(self, eta: Floats) -> Floats:
-        return self.mean(eta)
+        link = self.link_function
+        # Outside its domain the link is mirrored, so that such a row's working weight stays small.
+        mirrored = link.bounded(2 * np.clip(eta, *link.domain) - eta)
+        return self.mean(eta) * link.slope(mirrored)
 
     def initial_eta(self, y: Floats, weights: Floats) -> Floats:
-        return self.position_of(y)
+        return self.link_function.eta(self.position_of(y))
+
+    def has_mean(self, eta: Floats) -> Bools:
+        return np.isfinite(eta) & ((eta > 0) | (self.link_function is not MEAN_LINKS["inverse"]))
+
+    def link_unit(self, sample: Sample) -> float:
+        link = self.link_function
+        return link.unit(typical_size(sample.y)) if np.isfinite(link.domain[0]) else 1.0
+
+    def raised(self, eta: Floats, by: float) -> Floats:
+        return self.link_function.eta(self.position_at(eta) + by)
 
     def variance(self, mean: Floats) -> Floats:
         return np.maximum(self.outcome_variance(mean, np.ones(())), np.exp(-2 * POSITION_LIMIT))
@@ -199,7 +240,8 @@ class GLMFamily(Family):
         lower, upper = self.tails(sample.y, self.position_at(eta), size)
         tail = np.clip(np.minimum(lower, upper), _SMALLEST_TAIL, 0.5)
         # Where the tail underflows, the deviance residual goes on ranking the rows.
-        far = np.sqrt(size * np.abs(self.deviance(sample.y, eta))) * (tail == _SMALLEST_TAIL)
+        deviance = self.precision(size) * np.abs(self.deviance(sample.y, eta))
+        far = np.sqrt(deviance) * (tail == _SMALLEST_TAIL)
         return np.sign(lower - upper) * np.maximum(-ndtri(tail), far)
 
     def randomized(self, sample: Sample, eta: Floats, scores: Floats) -> Floats:
@@ -216,7 +258,9 @@ class GLMFamily(Family):
 
     def quantile(self, probability: float, eta: Floats, weights: Floats) -> Floats:
         """The least y, on the scale of the mean, whose cdf reaches the probability."""
-        mean, size = self.mean(eta), self.split(weights)[0]
+        return self.outcome_quantile(probability, self.mean(eta), self.split(weights)[0])
+
+    def outcome_quantile(self, probability: float, mean: Floats, size: Floats) -> Floats:
         low, high = np.log(mean) - 500, np.log(mean) + 50
         for _ in range(56):
             middle = (low + high) / 2
@@ -233,4 +277,12 @@ def refuse(response: Response, values: Floats, wrong: Bools, remedy: str) -> Non
         raise InputError(
             f"The response {response.name!r} has the value {values[first]:.10g} in row "
             f"{response.rows[first[0]]}{others}. {remedy}"
+        )
+
+
+def refuse_zeros(response: Response, values: Floats) -> None:
+    if not values.any():
+        raise InputError(
+            f"The response {response.name!r} is 0 in every row, so its log mean has no "
+            "estimate. Give rows with positive values too."
         )

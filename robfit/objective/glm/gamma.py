@@ -7,9 +7,17 @@ import numpy as np
 from scipy.special import gammainc, gammaincc
 
 from robfit.arrays import Floats
-from robfit.errors import one_of
 from robfit.objective.families import LARGEST_RESPONSE, Response
-from robfit.objective.glm.dispersion import WINDOW, WINDOW_SHARE, Grid, centred_score, nearest_root
+from robfit.objective.glm.dispersion import (
+    DISPERSION_RANGE,
+    WINDOW,
+    WINDOW_SHARE,
+    WINDOWED_SQUARE,
+    Grid,
+    centred_score,
+    nearest_root,
+    pearson_scale,
+)
 from robfit.objective.glm.family import GLMFamily, refuse
 from robfit.objective.glm.moments import psi_moments
 from robfit.objective.glm.special import log_ratio_term, stirling
@@ -18,11 +26,9 @@ from robfit.objective.sample import Sample
 from robfit.objective.scales import median_scale
 
 _NORMAL_SHAPE = 1e14  # beyond it the distribution is normal, and narrower than floats resolve
-_WINDOWED_SQUARE = 0.83  # E u^2 under the windowed normal
 _NEARLY_ZERO = 4.0**-10  # in means: how far down expectations follow the density
 # With a larger phi, proposal 2 mistakes an error in the mean for one in phi and runs away.
 _PROPOSAL_TWO_FADES = (2.0, 3.0)
-_DISPERSION_RANGE = (1e-24, 1000.0)  # of a row of median weight; the lowest means an exact fit
 
 
 @dataclass(frozen=True)
@@ -31,9 +37,8 @@ class Gamma(GLMFamily):
 
     Parameters
     ----------
-    link : {"log"}
-        R's default, the inverse link, is not offered: under it a robust fit can gain without
-        limit by sending a rejected row's mean to infinity.
+    link : {"log", "inverse", "identity", "sqrt"}
+        R's default is "inverse".
 
     Examples
     --------
@@ -45,17 +50,15 @@ class Gamma(GLMFamily):
     link: str = "log"
     has_scale = True
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "link", one_of("link", self.link, ["log"]))
-
     @property
     def label(self) -> str:
         return f"Gamma ({self.link} link)"
 
     def checked(self, response: Response) -> tuple[Floats, Floats]:
         y, smallest = self.numbers(response), 1 / LARGEST_RESPONSE
-        remedy = "The Gamma family needs positive values: remove such rows, or change the family."
-        refuse(response, y, y <= 0, remedy)
+        remedy = "The Gamma family needs positive values: correct such rows, or use "
+        refuse(response, y, y < 0, remedy + 'family="gaussian".')
+        refuse(response, y, y == 0, remedy + 'family="tweedie" for amounts with zeros.')
         refuse(response, y, y < smallest, f"The limit is {smallest:g}: rescale it.")
         return y, response.weights
 
@@ -94,23 +97,21 @@ class Gamma(GLMFamily):
     def estimated(self, loss: Loss, sample: Sample, eta: Floats, fitted: int) -> Self:
         if loss.robust and isinstance(loss, SmoothLoss):
             return replace(self, scale=float(np.sqrt(self._robust_phi(loss, sample, eta, fitted))))
-        residuals = self.pearson_residuals(sample, eta)
-        pearson = np.hypot.reduce(residuals) / np.sqrt(max(len(eta) - fitted, 1))
-        lowest = np.sqrt(np.median(sample.weights) * _DISPERSION_RANGE[0])
-        return replace(self, scale=float(max(pearson, lowest)))
+        lowest = np.median(sample.weights) * DISPERSION_RANGE[0]
+        return replace(self, scale=pearson_scale(self, sample, eta, fitted, lowest))
 
     def _robust_phi(self, loss: SmoothLoss, sample: Sample, eta: Floats, fitted: int) -> float:
         """From a weighted likelihood equation, or for a monotone psi from Huber's proposal 2."""
         residuals, mean = self.pearson_residuals(sample, eta), self.mean(eta)
         grid, unit = Grid(np.log(sample.weights)), float(np.median(sample.weights))
         precisions, ones = np.exp(grid.points), np.ones(len(grid.points))
-        lowest, highest = (unit * bound for bound in _DISPERSION_RANGE)
+        lowest, highest = (unit * bound for bound in DISPERSION_RANGE)
 
         def windowed(phi: float) -> float:
             rows = sample.y, mean, sample.weights / phi
             at_grid = np.zeros(len(ones)), np.minimum(precisions / phi, _NORMAL_SHAPE)
             score, weight = centred_score(self, self._phi_score, rows, grid, at_grid)
-            absorbed = fitted / len(eta) * _WINDOWED_SQUARE / 2
+            absorbed = fitted / len(eta) * WINDOWED_SQUARE / 2
             return float(sample.leverage * weight @ (score + WINDOW_SHARE * absorbed))
 
         def proposal_two(phi: float) -> float:

@@ -2,18 +2,23 @@
 
 from dataclasses import dataclass, field, replace
 from functools import partial
-from numbers import Real
 from typing import Self
 
 import numpy as np
 from scipy.special import betainc, gammainc, gammaincc
 
 from robfit.arrays import Floats
-from robfit.errors import InputError, require
 from robfit.objective.families import Response
 from robfit.objective.glm.counts import CountFamily, fractional
-from robfit.objective.glm.dispersion import WINDOW_SHARE, Grid, centred_score, nearest_root
-from robfit.objective.glm.family import refuse
+from robfit.objective.glm.dispersion import (
+    WINDOW_SHARE,
+    Grid,
+    centred_score,
+    estimates,
+    fixed_overdispersion,
+    nearest_root,
+)
+from robfit.objective.glm.family import refuse, refuse_zeros
 from robfit.objective.glm.special import digamma_remainder, log_ratio_term, stirling
 from robfit.objective.losses import Huber, Loss
 from robfit.objective.sample import Sample
@@ -26,15 +31,17 @@ _EXACT_COUNTS = 34.0  # the log of a mean up to which floats tell neighbouring c
 
 @dataclass(frozen=True)
 class Poisson(CountFamily):
-    """Counts with the log link and the variance mean + theta mean^2.
+    """Counts with the variance mean + theta mean^2.
 
     Prior weights multiply the rows' losses; give exposure as an offset.
 
     Parameters
     ----------
-    overdispersion : "auto" or float
+    overdispersion : "robust", "auto" or float
         The negative binomial's theta, which is 1 / size in R; 0 is the strict Poisson model.
-        "auto" estimates it under a robust loss, and is 0 under the classical loss.
+        "robust" estimates it under a robust loss, and is 0 under the classical loss. "auto"
+        estimates it under every loss.
+    link : {"log", "identity", "sqrt", "inverse"}
 
     Attributes
     ----------
@@ -48,43 +55,39 @@ class Poisson(CountFamily):
     'Poisson (log link, overdispersion 0.5)'
     """
 
-    overdispersion: float | str = "auto"
+    overdispersion: float | str = "robust"
+    link: str = "log"
     theta: float = field(default=0.0, kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
-        given, (lowest, highest) = self.overdispersion, _THETA_RANGE
-        if isinstance(given, str) and given == "auto":
-            return
-        number = isinstance(given, Real) and not isinstance(given, bool)
-        valid = number and (given == 0 or lowest <= float(given) <= highest)
-        wanted = f'"auto", 0, or a number from {lowest:g} to {highest:g}'
-        require(valid, "overdispersion", given, wanted)
-        object.__setattr__(self, "theta", float(given))
+        super().__post_init__()
+        if (fixed := fixed_overdispersion(self.overdispersion, *_THETA_RANGE)) is not None:
+            object.__setattr__(self, "theta", fixed)
 
     @property
     def label(self) -> str:
-        if not self.theta:
-            return "Poisson (log link, no overdispersion)"
-        how = "estimated " if self.overdispersion == "auto" else ""
-        return f"Poisson (log link, {how}overdispersion {self.theta:.3g})"
+        return f"Poisson ({self.link} link, {self._dispersion_label})"
+
+    @property
+    def _dispersion_label(self) -> str:
+        how = "estimated " if isinstance(self.overdispersion, str) else ""
+        return f"{how}overdispersion {self.theta:.3g}" if self.theta else "no overdispersion"
 
     def checked(self, response: Response) -> tuple[Floats, Floats]:
         y = self.numbers(response)
-        refuse(response, y, y < 0, "Counts cannot be negative: correct or remove such rows.")
+        remedy = 'Counts cannot be negative: correct such rows, or use family="gaussian".'
+        refuse(response, y, y < 0, remedy)
         remedy = (
-            "Counts cannot be fractional. For rates, give the counts and offset(log(exposure)); "
-            'for positive amounts, use family="gamma".'
+            "Counts cannot be fractional. For rates, give the counts and offset(log(exposure)), "
+            'or use family="quasipoisson"; for amounts, use family="gamma", or "tweedie" if '
+            "some are 0."
         )
         refuse(response, y, fractional(y), remedy)
-        if not np.rint(y).any():
-            raise InputError(
-                f"The response {response.name!r} is 0 in every row, so its log mean has no "
-                "estimate. Give rows with positive counts too."
-            )
+        refuse_zeros(response, np.rint(y))
         return np.rint(y), response.weights
 
     def initial_eta(self, y: Floats, weights: Floats) -> Floats:
-        return np.log(y + 0.5)
+        return self.link_function.eta(np.log(y + 0.5))
 
     def loss_for(self, y: Floats) -> Loss:
         """Tukey's loss would reject every rare event, and with it most of the information."""
@@ -135,10 +138,61 @@ class Poisson(CountFamily):
         return np.hstack([usual, np.broadcast_to(further, (len(size), len(further)))])
 
     def estimated(self, loss: Loss, sample: Sample, eta: Floats, fitted: int) -> Self:
-        if self.overdispersion != "auto":
+        if not isinstance(self.overdispersion, str):
             return self
-        theta = _robust_theta(sample, self.position_at(eta), fitted) if loss.robust else 0.0
-        return replace(self, theta=theta)
+        if not estimates(self.overdispersion, loss.robust):
+            return replace(self, theta=0.0)
+        if loss.robust:
+            return replace(self, theta=_robust_theta(sample, self.position_at(eta), fitted))
+        return replace(self, theta=_likeliest_theta(sample, self.mean(eta)))
+
+
+@dataclass(frozen=True)
+class NegativeBinomial(Poisson):
+    """Counts with the variance mean + theta mean^2, where theta is estimated under every loss.
+
+    Under the classical loss this is R's `glm.nb`, whose theta is `size`.
+
+    Parameters
+    ----------
+    overdispersion : "auto" or float
+        A number fixes theta.
+    link : {"log", "identity", "sqrt", "inverse"}
+
+    Attributes
+    ----------
+    theta, size : float
+        The overdispersion in use, and its reciprocal.
+
+    Examples
+    --------
+    >>> import robfit
+    >>> robfit.NegativeBinomial(0.5).label
+    'Negative binomial (log link, overdispersion 0.5, size 2)'
+    """
+
+    overdispersion: float | str = "auto"
+
+    @property
+    def size(self) -> float:
+        return 1 / self.theta if self.theta else np.inf
+
+    @property
+    def label(self) -> str:
+        size = f", size {self.size:.3g}" if self.theta else ""
+        return f"Negative binomial ({self.link} link, {self._dispersion_label}{size})"
+
+
+def _likeliest_theta(sample: Sample, mean: Floats) -> float:
+    """The maximum of the likelihood, around these means."""
+
+    def slope(theta: float) -> float:
+        return float(sample.weights @ _theta_score(theta, sample.y, mean, np.ones(()))[0])
+
+    lowest = float(np.clip(1e-5 / mean.max(), _THETA_RANGE[0], 1e-5))
+    moments = np.average(np.square(sample.y / mean - 1) - 1 / mean, weights=sample.weights)
+    theta = nearest_root(slope, float(np.clip(moments, 1e-3, 10)), lowest, _THETA_RANGE[1])
+    return theta if theta > lowest else 0.0
 
 
 def _robust_theta(sample: Sample, position: Floats, fitted: int) -> float:

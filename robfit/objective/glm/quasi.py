@@ -20,6 +20,7 @@ from robfit.objective.losses import SmoothLoss
 from robfit.objective.sample import Sample
 
 _WIDEST_PANEL = 1.5
+_MARGIN = 1e-6  # in the link's units: how near to the edge of its domain eta is followed
 
 
 class QuasiFit(DataFit):
@@ -28,6 +29,8 @@ class QuasiFit(DataFit):
     The loss is its integral from the mean y. Past the link's limits the score is constant, or 0
     if it would lead further out. Under a redescending psi the loss can be negative: that of a
     rejected row goes on changing by the integral of E psi.
+
+    Where the link's domain ends, a steep quadratic holds in the rows that are not rejected.
     """
 
     family: GLMFamily
@@ -39,6 +42,12 @@ class QuasiFit(DataFit):
         self._link = family.link_function
         self._size, multiplier = family.split(sample.weights)
         self._factor = multiplier * sample.leverage * family.scale**2
+        self._confined = bool(np.isfinite(self._link.domain).any())
+        margin = _MARGIN * family.link_unit(sample)
+        self._limits = np.clip(np.add(self._link.domain, [margin, -margin]), *self._link.limits)
+
+    def _bounded(self, eta: Floats) -> Floats:
+        return np.minimum(np.maximum(eta, self._limits[0]), self._limits[1])
 
     @cached_property
     def _consistency(self) -> Consistency:
@@ -49,13 +58,13 @@ class QuasiFit(DataFit):
 
     def _standardized(self, eta: Floats) -> tuple[Floats, Floats]:
         """The Pearson residual, and its gain in eta."""
-        eta = self._link.bounded(eta)
+        eta = self._bounded(eta)
         odds = np.exp(self._link.position(eta))
         residual, gain = self.family.standardized(self.sample.y, odds, self._size)
         return residual, gain * self._link.slope(eta)
 
     def derivatives(self, eta: Floats) -> tuple[Floats, Floats]:
-        near = self._link.bounded(eta)
+        near = self._bounded(eta)
         position, stretch = self._link.position(near), self.sample.stretch
         odds = np.exp(position)
         residual, gain = self.family.standardized(self.sample.y, odds, self._size)
@@ -67,20 +76,29 @@ class QuasiFit(DataFit):
         score, curvature = self._link.chained(
             near, psi * gain - correction, gain * (slope * gain + bend) + correction_slope
         )
-        if (near != eta).any():
-            score = score * (score * np.sign(eta - near) <= 0)
+        if (beyond := near != eta).any():
+            if self._confined:
+                kept = 1.0 if self.loss.convex else self.loss.weight(argument)
+                wall = stretch * self.loss.weight(argument) * (gain * self._link.slope(near)) ** 2
+                score = np.where(beyond, kept * score + wall * (near - eta), score)
+                curvature = np.where(beyond, wall, curvature)
+            else:
+                score = score * (score * np.sign(eta - near) <= 0)
         return self._factor * score, self._factor * curvature
 
     def losses(self, eta: Floats) -> Floats:
-        near, y, stretch = self._link.bounded(eta), self.sample.y, self.sample.stretch
+        near, y, stretch = self._bounded(eta), self.sample.y, self.sample.stretch
         if self.loss.robust:
             start, end = np.clip(self.family.position_of(y), -FAR, FAR), self._link.position(near)
             losses = self._consistency.integral(start, end)
             losses -= in_blocks(self._psi_integral, start, end, y, self._size, stretch)
         else:
-            losses = stretch * self._size * self.family.deviance(y, near) / 2
-        beyond = self.derivatives(eta)[0] * (near - eta) if (near != eta).any() else 0
-        return self._factor * losses + beyond
+            losses = stretch * self.family.precision(self._size) * self.family.deviance(y, near) / 2
+        if (near == eta).all():
+            return self._factor * losses
+        score, curvature = self.derivatives(eta)
+        mean_score = score - curvature * (near - eta) / 2 if self._confined else score
+        return self._factor * losses + mean_score * (near - eta)
 
     def _psi_integral(
         self, start: Floats, end: Floats, y: Floats, size: Floats, stretch: Floats
@@ -93,13 +111,14 @@ class QuasiFit(DataFit):
         row, width = row[panel], (width / parts)[panel]
         right = left[panel] + width * (place + 1)
         # In the root of the odds the integrand is smooth right up to a y on the boundary.
-        span = -np.expm1(-width / 2)
+        power = self.family.boundary_power
+        span = -np.expm1(-power * width / 2)
         root = 1 - span[:, None] * NODES
-        odds = np.exp(right)[:, None] * root * root
+        odds = np.exp(right)[:, None] * root ** (2 / power)
         np.reciprocal(odds, out=odds, where=way[row, None] < 0)
         residual, gain = self.family.standardized(y[row, None], odds, size[row, None])
         heights = self.loss.psi(stretch[row, None] * residual) * gain / root
-        return way * np.bincount(row, 2 * span * (heights @ NODE_WEIGHTS), len(y))
+        return way * np.bincount(row, 2 / power * span * (heights @ NODE_WEIGHTS), len(y))
 
     def _edges(
         self, way: Floats, start: Floats, end: Floats, y: Floats, size: Floats, stretch: Floats
@@ -119,13 +138,13 @@ class QuasiFit(DataFit):
         return self._factor * stretch * self.loss.weight(stretch * residual) * gain**2
 
     def expected(self, eta: Floats) -> tuple[Floats, Floats]:
-        slope, variance = self._consistency.spread(self._link.position(self._link.bounded(eta)))
+        slope, variance = self._consistency.spread(self._link.position(self._bounded(eta)))
         information = self._factor * self._standardized(eta)[1] ** 2
         return information * slope, self._factor * information * variance
 
     def corrections(self, eta: Floats) -> Floats:
         """What is taken off each row's score to give it mean 0."""
-        near = self._link.bounded(eta)
+        near = self._bounded(eta)
         correction = self._consistency.correction(self._link.position(near))[0]
         return self._factor * correction * self._link.slope(near)
 
@@ -154,7 +173,7 @@ class ComparableFit(QuasiFit):
     """
 
     def losses(self, eta: Floats) -> Floats:
-        stretch, size = self.sample.stretch, self._size
+        stretch, size = self.sample.stretch, self.family.precision(self._size)
         residual = np.sqrt(size * np.abs(self.family.deviance(self.sample.y, eta)))
         plain = self._factor * self.loss.rho(stretch * residual) / stretch
         return np.clip(super().losses(eta), plain - self._factor, plain + self._factor)

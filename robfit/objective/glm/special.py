@@ -1,7 +1,7 @@
 """Parts of log densities that stay accurate where differences of gammaln cancel."""
 
 import numpy as np
-from scipy.special import digamma, gammaln
+from scipy.special import betaln, digamma, gammaln
 
 from robfit.arrays import Floats
 
@@ -22,3 +22,8 @@ def digamma_remainder(x: Floats | float) -> Floats:
 def log_ratio_term(count: Floats | float, expected: Floats, excess: Floats) -> Floats:
     """count log(count / expected), given the excess = count - expected without rounding."""
     return count * np.log1p(np.maximum(excess / expected, -1 + 1e-16))
+
+
+def log_ways(count: Floats, shape: Floats) -> Floats:
+    """log choose(count + shape - 1, count)."""
+    return -np.log(count + shape) - betaln(count + 1, shape)

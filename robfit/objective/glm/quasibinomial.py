@@ -1,0 +1,108 @@
+"""The quasi-binomial family."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from robfit.arrays import Floats
+from robfit.objective.families import Response, typical_size
+from robfit.objective.glm.binomial import Proportions, proportions
+from robfit.objective.glm.dispersion import DISPERSION_RANGE, nearest_root, pearson_scale
+from robfit.objective.losses import Loss
+from robfit.objective.sample import Sample
+from robfit.objective.scales import median_scale
+
+_FINE = 1024.0  # the steps in which a typical row's proportion is counted, if it has no trials
+_STEPS_PER_PRECISION = 16.0  # or this many times weight / phi, if that is more
+
+
+@dataclass(frozen=True)
+class _InflatedBinomial(Proportions):
+    """The beta-binomial whose variance is a constant multiple of the binomial's."""
+
+    factor: float = 1.0
+
+    def inflation(self, size: Floats) -> Floats:
+        return np.full(np.shape(size), self.factor)
+
+    @property
+    def interpolated(self) -> bool:
+        return True
+
+    def checked(self, response: Response) -> tuple[Floats, Floats]:
+        return proportions(response, counted=True)
+
+
+@dataclass(frozen=True)
+class QuasiBinomial(Proportions):
+    """Proportions with the variance phi mean (1 - mean) / weight; `scale` is the root of phi.
+
+    The response is any that `Binomial` takes, or proportions without trials. Tail probabilities
+    and a robust loss's correction come from the beta-binomial with that variance, which without
+    trials is nearly the Beta distribution. Under a robust loss, phi is 1 for two classes and at
+    least 1 for successes out of trials.
+
+    Parameters
+    ----------
+    link : {"logit", "probit", "cloglog", "cauchit", "log", "identity"}
+
+    Examples
+    --------
+    >>> import robfit
+    >>> robfit.QuasiBinomial().label
+    'Quasi-binomial (logit link)'
+    """
+
+    # The law's trials for each unit of weight; 0 if weights only multiply the losses of classes.
+    grain: float = field(default=1.0, kw_only=True, repr=False)
+    has_scale = True
+
+    @property
+    def label(self) -> str:
+        return f"Quasi-binomial ({self.link} link)"
+
+    def checked(self, response: Response) -> tuple[Floats, Floats]:
+        return proportions(response, counted=False)
+
+    def scale_range(self) -> tuple[float, float]:
+        return (0.0, np.inf) if self.grouped else (1.0, 1.0)
+
+    def split(self, weights: Floats) -> tuple[Floats, Floats]:
+        ones = np.ones(len(weights))
+        return (weights / self.scale**2, ones) if self.grain else (ones / self.scale**2, weights)
+
+    def reduced(self, size: Floats) -> tuple[Proportions, Floats, Floats]:
+        factor = self.scale**2 * (self.grain or 1)
+        trials = np.maximum(np.rint(size * factor), 1)
+        return _InflatedBinomial(factor=factor), trials, np.zeros(len(size))
+
+    def tails(self, y: Floats, position: Floats, size: Floats) -> tuple[Floats, Floats]:
+        law, trials, _ = self.reduced(size)
+        return law.tails(y, position, trials)
+
+    def quantile(self, probability: float, eta: Floats, weights: Floats) -> Floats:
+        law, trials, _ = self.reduced(self.split(weights)[0])
+        return law.outcome_quantile(probability, self.mean(eta) * trials, trials) / trials
+
+    def estimated(self, loss: Loss, sample: Sample, eta: Floats, fitted: int) -> Self:
+        y, weights = sample.y, sample.weights
+        unit, classes = typical_size(weights), not np.any((y > 0) & (y < 1))
+        counts = np.append(weights, y * weights)
+        counted = bool(np.all(np.abs(counts - np.rint(counts)) < 1e-3) and weights.min() > 0.5)
+
+        def at(phi: float) -> Self:
+            steps = max(_FINE, 2 ** np.ceil(np.log2(_STEPS_PER_PRECISION * unit / phi)))
+            grain = 0.0 if classes else 1.0 if counted else float(steps / unit)
+            return replace(self, scale=float(np.sqrt(phi)), grain=grain)
+
+        def excess(phi: float) -> float:
+            law, trials, _ = at(phi).reduced(weights / phi)
+            return law.excess(sample, self.position_at(eta), trials, fitted)[0]
+
+        if not loss.robust:
+            return at(pearson_scale(self, sample, eta, fitted, unit * DISPERSION_RANGE[0]) ** 2)
+        if classes:
+            return at(1.0)
+        start = float(median_scale(self.deviance_residuals(sample, eta), fitted)) ** 2
+        return at(nearest_root(excess, start, 1.0 if counted else 1e-9 * unit, weights.max()))
