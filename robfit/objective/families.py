@@ -37,6 +37,7 @@ class Family(Extensible, ABC):
     custom: ClassVar[dict[str, type]] = {}
     default_loss: ClassVar[SmoothLoss] = Tukey()
     has_scale: ClassVar[bool] = False  # is `scale` a parameter?
+    expects_ties: ClassVar[bool] = False  # do single values of y have a probability?
     separable: ClassVar[bool] = False  # can a few terms fit every row exactly, at infinity?
 
     @property
@@ -44,8 +45,8 @@ class Family(Extensible, ABC):
         """Is the link the identity and the variance constant, so that eta is in y's units?"""
         return False
 
-    def for_response(self, y: Floats) -> Self:
-        """The family, told what form the user's response has."""
+    def for_response(self, y: Floats, weights: Floats) -> Self:
+        """The family, told what form the user's response has, before that is checked."""
         return self
 
     @abstractmethod

@@ -59,7 +59,7 @@ def test_impossible_responses_are_named(family, response, message):
     ("kind", "given"),
     [
         (Binomial, "logti"),
-        (Gamma, "inverse"),
+        (Gamma, "logit"),
         *((Poisson, given) for given in (-1, "yes", True, None, np.nan, np.inf)),
     ],
 )
@@ -99,7 +99,7 @@ def test_the_link_is_inverted_and_differentiated(family):
 def test_families_are_found_by_name():
     assert [FAMILIES[name]() for name in ("binomial", "poisson", "gamma")] == [
         Binomial("logit"),
-        Poisson("auto"),
+        Poisson("robust"),
         Gamma("log"),
     ]
 

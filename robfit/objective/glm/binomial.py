@@ -40,13 +40,18 @@ class Proportions(CountFamily):
     default_loss = Huber()
     separable = True
 
-    def for_response(self, y: Floats) -> Self:
-        shares = y[:, 0] / np.maximum(y.sum(axis=1), 1e-300) if y.ndim > 1 else y
-        return replace(self, grouped=bool(np.any((shares > 0) & (shares < 1))))
+    def for_response(self, y: Floats, weights: Floats) -> Self:
+        mixed = np.all(y > 0, axis=1) if y.ndim > 1 else (y > 0) & (y < 1)
+        return replace(self, grouped=bool(mixed.any()))
 
     def strata(self, sample: Sample) -> Ints:
-        """The two classes; rows with both successes and failures are a third."""
-        return np.where((sample.y > 0) & (sample.y < 1), 2, sample.y).astype(int)
+        """The two classes; rows with both successes and failures are a third.
+
+        A lone row joins several of the third kind, which hold its class too.
+        """
+        strata = np.where((sample.y > 0) & (sample.y < 1), 2, sample.y).astype(int)
+        sizes = np.bincount(strata, minlength=3)
+        return np.where((sizes[strata] == 1) & (sizes[2] > 1), 2, strata)
 
     def split(self, weights: Floats) -> tuple[Floats, Floats]:
         ones = np.ones(len(weights))

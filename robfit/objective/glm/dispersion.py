@@ -9,6 +9,7 @@ from scipy.optimize import brentq
 
 from robfit.arrays import Floats, Ints
 from robfit.errors import require
+from robfit.objective.families import typical_size
 from robfit.objective.glm.family import GLMFamily
 from robfit.objective.glm.moments import expectations
 from robfit.objective.losses import Tukey
@@ -20,6 +21,8 @@ WINDOW = Tukey()  # rows count towards a dispersion by this weight of their resi
 WINDOW_SHARE = 0.81
 WINDOWED_SQUARE = 0.83  # E u^2 under the windowed normal
 DISPERSION_RANGE = (1e-24, 1000.0)  # of a row of median weight; the lowest means an exact fit
+
+_MANY_ZEROS = 0.25  # fewer may be errors, and cannot take a robust fit over
 
 Deviance = Callable[[Floats, Floats, Floats], Floats]  # of an outcome, its mean and its size
 
@@ -130,6 +133,20 @@ def pearson_scale(
     residuals = family.pearson_residuals(sample, eta)
     pearson = np.hypot.reduce(residuals) / np.sqrt(max(len(eta) - fitted, 1))
     return float(max(pearson, np.sqrt(lowest)))
+
+
+def scale_of_zeros(y: Floats, weights: Floats, power: float) -> float:
+    """The scale at which a variance of mean^power explains the zeros; 0 if they are few.
+
+    Under a much smaller one, a robust fit could match the zeros exactly and reject all else.
+    """
+    share = float(np.mean(y == 0))
+    if y.ndim > 1 or not _MANY_ZEROS <= share < 1:
+        return 0.0
+    mean = (1 - share) * typical_size(y)
+    return float(
+        np.sqrt(typical_size(weights) * mean ** (2 - power) / (2 - power) / -np.log(share))
+    )
 
 
 def estimates(overdispersion: float | str, robust: bool) -> bool:

@@ -97,7 +97,7 @@ class Gamma(GLMFamily):
     def estimated(self, loss: Loss, sample: Sample, eta: Floats, fitted: int) -> Self:
         if loss.robust and isinstance(loss, SmoothLoss):
             return replace(self, scale=float(np.sqrt(self._robust_phi(loss, sample, eta, fitted))))
-        lowest = np.median(sample.weights) * DISPERSION_RANGE[0]
+        lowest = float(np.median(sample.weights)) * DISPERSION_RANGE[0]
         return replace(self, scale=pearson_scale(self, sample, eta, fitted, lowest))
 
     def _robust_phi(self, loss: SmoothLoss, sample: Sample, eta: Floats, fitted: int) -> float:

@@ -6,7 +6,7 @@ They give tail probabilities and the moments of psi. No response is fitted with 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betainc, gammainc, gammaincc, gammaln, logsumexp, ndtri
+from scipy.special import betainc, gammainc, gammaincc, gammaln, ndtri
 
 from robfit.arrays import Floats, Ints
 from robfit.objective.families import Response
@@ -15,8 +15,8 @@ from robfit.objective.glm.family import GLMFamily
 from robfit.objective.glm.special import log_ratio_term, log_ways, stirling
 from robfit.objective.losses import SmoothLoss
 
-_NORMAL_JUMPS = 1e12  # with more jumps than this, floats no longer tell their numbers apart
-_REACH = 8.0  # in standard deviations of the number of jumps
+_NORMAL_JUMPS = 1e9  # with more jumps than this, their log probabilities are lost in rounding
+_REACH = 7.0  # in standard deviations of the number of jumps
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,10 @@ class Law(GLMFamily):
 
     def half_deviance(self, outcome: Floats, mean: Floats, size: Floats) -> Floats:
         return poisson_half_deviance(outcome, mean) / self.inflation
+
+    def log_zero(self, mean: Floats) -> Floats:
+        """The log of the probability of 0."""
+        return self.log_density(np.zeros(1), mean, np.ones(()))
 
     def log_peak(self, outcome: Floats, size: Floats) -> Floats:
         return self.log_density(outcome, outcome, size)
@@ -84,6 +88,9 @@ class CompoundPoisson(Law):
     def shape(self) -> float:
         return self.inflation - 1
 
+    def log_zero(self, mean: Floats) -> Floats:
+        return -mean / self.shape
+
     def _jumps(self, outcome: Floats, mean: Floats) -> tuple[Floats, Floats]:
         """Numbers of jumps, on a new last axis, and the logs of their probabilities.
 
@@ -94,20 +101,22 @@ class CompoundPoisson(Law):
         rate = mean / self.shape
         likeliest = rate * (outcome / mean) ** (self.shape / self.inflation)
         likeliest = np.minimum(likeliest, _NORMAL_JUMPS)
-        count = int(2 * _REACH * np.sqrt(self.inflation)) + 10
-        stride = np.maximum(np.floor(np.sqrt(likeliest / self.inflation)), 1)
-        stride = np.maximum(stride, np.ceil(1.6 * _REACH * np.sqrt(likeliest) / count))
+        count = int(2 * _REACH * np.sqrt(self.inflation)) + 24
+        reach = _REACH * np.sqrt(likeliest)
+        stride = np.where(likeliest + reach < count, 1, np.ceil(2 * reach / count))
         first = np.maximum(np.rint(likeliest) - stride * (count // 2 - 1), 1)
         jumps = first + stride * np.arange(count)
-        return jumps, np.log(stride) - stirling(jumps) - poisson_half_deviance(jumps, rate)
+        return jumps, np.log(stride) - rate + jumps * np.log(rate) - _log_gamma(jumps, 1, 1)
 
     def log_density(self, outcome: Floats, mean: Floats, size: Floats) -> Floats:
         """At 0, the log of its probability."""
         positive = np.maximum(outcome, 1e-300)
         jumps, chances = self._jumps(positive, mean)
         shapes, at = jumps * self.shape, positive[..., None]
-        terms = chances + (shapes - 1) * np.log(at) - at - gammaln(shapes)
-        return np.where(outcome > 0, logsumexp(terms, axis=-1), -mean / self.shape)
+        terms = chances + (shapes - 1) * np.log(at) - at - _log_gamma(jumps, self.shape, 0)
+        top = terms.max(axis=-1)
+        density = top + np.log(np.exp(terms - top[..., None]).sum(axis=-1))
+        return np.where(outcome > 0, density, self.log_zero(mean))
 
     def _both_tails(self, outcome: Floats, mean: Floats) -> tuple[Floats, Floats]:
         """At most, and more than. The one away from the mean is summed: it may be tiny."""
@@ -137,7 +146,7 @@ class CompoundPoisson(Law):
     def outcome_quantile(self, probability: float, mean: Floats, size: Floats) -> Floats:
         """Newton's method for the normal score in the log outcome, kept within a bracket."""
         quantile = np.zeros(len(mean))
-        rows = np.flatnonzero(np.exp(-mean / self.shape) < probability)
+        rows = np.flatnonzero(np.exp(self.log_zero(mean)) < probability)
         here = np.log(mean[rows] + self.shape)
         low, high = here - 600, np.log((mean[rows] + self.shape) / (1 - probability))  # Markov
         for _ in range(60):
@@ -169,6 +178,15 @@ class CompoundPoisson(Law):
 
     def landmarks(self, size: Floats) -> Floats:
         return super().landmarks(size) + np.log(self.inflation)
+
+
+def _log_gamma(jumps: Floats, times: float, plus: float) -> Floats:
+    """gammaln(times jumps + plus). Most rows run from 1 in steps of 1, and share their values."""
+    count = jumps.shape[-1]
+    values, others = np.empty(jumps.shape), jumps[..., -1] != count
+    values[...] = gammaln(times * np.arange(1, count + 1) + plus)
+    values[others] = gammaln(times * jumps[others] + plus)
+    return values
 
 
 def _widened(spanning: Floats, more: Floats) -> Floats:

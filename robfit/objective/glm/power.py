@@ -16,12 +16,13 @@ from robfit.objective.glm.dispersion import (
     Deviance,
     nearest_root,
     pearson_scale,
+    scale_of_zeros,
     windowed_excess,
 )
 from robfit.objective.glm.family import GLMFamily, refuse, refuse_zeros
 from robfit.objective.glm.laws import CompoundPoisson, InflatedCounts, Law, poisson_half_deviance
 from robfit.objective.glm.links import POSITION_LIMIT
-from robfit.objective.losses import Loss
+from robfit.objective.losses import Huber, Loss
 from robfit.objective.sample import Sample
 from robfit.objective.scales import median_scale
 
@@ -30,6 +31,7 @@ _ESTIMATED_POWERS = (1.05, 1.95)  # nearer to 1, the likelihood of rounded amoun
 _POWER_DIGITS = 2  # fits at one power share their table of moments
 _POWER_ROWS = 3000  # enough for a standard error near the last digit
 _CREDIBLE = 4.0  # in normal scores: rows beyond it do not count towards a robust power
+_CREDIBLE_DEVIANCE = (16.0, 30.0)  # over which a row's say in a robust phi fades
 _LAW_POSITIONS = (-30.0, 20.0)  # beyond them the law of the residual no longer changes
 
 
@@ -37,7 +39,8 @@ _LAW_POSITIONS = (-30.0, 20.0)  # beyond them the law of the residual no longer 
 class PowerFamily(GLMFamily):
     """A row's size is weight / phi. Its y, in a unit that depends on the row, follows `law`."""
 
-    has_scale = True
+    least_scale: float = field(default=0.0, kw_only=True, repr=False, compare=False)
+    has_scale = expects_ties = True
 
     @property
     @abstractmethod
@@ -63,6 +66,16 @@ class PowerFamily(GLMFamily):
         refuse(response, y, y < 0, remedy)
         refuse_zeros(response, y)
         return y, response.weights
+
+    def for_response(self, y: Floats, weights: Floats) -> Self:
+        return replace(self, least_scale=scale_of_zeros(y, weights, self.variance_power))
+
+    def scale_range(self) -> tuple[float, float]:
+        return self.least_scale, np.inf
+
+    def loss_for(self, y: Floats) -> Loss:
+        """Where most rows are 0, Tukey's loss would reject the others."""
+        return Huber() if np.mean(y == 0) > 1 / 2 else self.default_loss
 
     def split(self, weights: Floats) -> tuple[Floats, Floats]:
         return weights / self.scale**2, np.ones(len(weights))
@@ -132,23 +145,64 @@ class PowerFamily(GLMFamily):
         lowest, highest = unit * DISPERSION_RANGE[0], unit * 1e6
         if not loss.robust:
             return replace(self, scale=pearson_scale(self, sample, eta, fitted, lowest))
-        position, deviance = self.position_at(eta), sample.weights * self.deviance(sample.y, eta)
-        squares = np.square(self.pearson_residuals(sample, eta))
+        return replace(
+            self, scale=float(np.sqrt(self._robust_phi(sample, eta, fitted, lowest, highest)))
+        )
+
+    def _robust_phi(
+        self, sample: Sample, eta: Floats, fitted: int, lowest: float, highest: float
+    ) -> float:
+        """Solves the sum of two unbiased equations, each weighted by the rows' chances of a 0.
+
+        One is for the deviance within a window. A row that is mostly 0 has little in that window,
+        so the other is for the mean of a positive y, which is the mean over the chance of one.
+        """
+        y, mean = sample.y, self.mean(eta)
 
         def excess(phi: float) -> float:
-            law, size, shift = replace(self, scale=np.sqrt(phi)).reduced(sample.weights / phi)
-            places = np.clip(self.boundary_power * position + shift, *_LAW_POSITIONS)
-            rows = squares / phi, deviance / phi, places, size, sample.leverage
-            return windowed_excess(law, self._law_deviance(law), *rows, fitted)[0]
+            family, size = replace(self, scale=np.sqrt(phi)), sample.weights / phi
+            level, law = family._levelled(sample, mean), family.law
+            expected, deviance = (
+                family._law_mean(level, size),
+                2 * self.half_deviance(y, level, size),
+            )
+            zero = np.exp(law.log_zero(expected))
+            weight = sample.leverage * zero * _credibility(deviance) * (y > 0)
+            positive = float(weight @ (y / level * (1 - zero) - 1))
+            squares, prior = (
+                self.standardized(y, level, size)[0] ** 2,
+                sample.leverage * (1 - zero) ** 2,
+            )
+            places = np.clip(np.log(expected), *_LAW_POSITIONS)
+            rows = squares, deviance, places, np.ones(len(y)), prior
+            return positive + windowed_excess(law, self._law_deviance(law), *rows, fitted)[0]
 
-        start = float(median_scale(np.sqrt(np.abs(deviance)), fitted)) ** 2
-        return replace(self, scale=float(np.sqrt(nearest_root(excess, start, lowest, highest))))
+        start = float(median_scale(self.deviance_residuals(sample, eta), fitted))
+        start = max(start, scale_of_zeros(y, sample.weights, self.variance_power))
+        return nearest_root(excess, start**2, lowest, highest)
+
+    def _levelled(self, sample: Sample, mean: Floats) -> Floats:
+        """The means, times the factor that the credible rows ask for, as far as they are mostly 0.
+
+        The level of a robust fit to such rows depends on phi. If phi depended on that level in
+        turn, the two would chase each other.
+        """
+        size = self.split(sample.weights)[0]
+        expected = self._law_mean(mean, size)
+        weight = expected * _credibility(2 * self.half_deviance(sample.y, mean, size)) + 1e-300
+        zero = np.exp(self.law.log_zero(expected))
+        surplus = np.average(zero * (sample.y / mean - 1), weights=weight)
+        return mean * np.clip(1 + surplus, 0.01, 100)
 
     def _law_deviance(self, law: Law) -> Deviance:
         def deviance(outcome: Floats, mean: Floats, size: Floats) -> Floats:
             return 2 * self.half_deviance(outcome / mean, np.ones(()), mean / law.inflation)
 
         return deviance
+
+
+def _credibility(deviance: Floats) -> Floats:
+    return np.interp(deviance, _CREDIBLE_DEVIANCE, [1, 0])
 
 
 @dataclass(frozen=True)
@@ -251,7 +305,8 @@ class Tweedie(PowerFamily):
         rows = np.random.default_rng(0).permutation(len(eta))[:_POWER_ROWS]
         if loss.robust:
             rows = rows[np.abs(family.normal_scores(sample.take(rows), eta[rows])) < _CREDIBLE]
-        power = family._likeliest_power(sample.take(rows), self.mean(eta[rows]))
+        mean = family._levelled(sample, self.mean(eta)) if loss.robust else self.mean(eta)
+        power = family._likeliest_power(sample.take(rows), mean[rows])
         # Rounding must not make a fit and its power chase each other.
         if abs(power - self.estimated_power) < 0.8 * 10.0**-_POWER_DIGITS:
             return family

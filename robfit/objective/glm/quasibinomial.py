@@ -8,7 +8,12 @@ import numpy as np
 from robfit.arrays import Floats
 from robfit.objective.families import Response, typical_size
 from robfit.objective.glm.binomial import Proportions, proportions
-from robfit.objective.glm.dispersion import DISPERSION_RANGE, nearest_root, pearson_scale
+from robfit.objective.glm.dispersion import (
+    DISPERSION_RANGE,
+    nearest_root,
+    pearson_scale,
+    scale_of_zeros,
+)
 from robfit.objective.losses import Loss
 from robfit.objective.sample import Sample
 from robfit.objective.scales import median_scale
@@ -56,6 +61,7 @@ class QuasiBinomial(Proportions):
 
     # The law's trials for each unit of weight; 0 if weights only multiply the losses of classes.
     grain: float = field(default=1.0, kw_only=True, repr=False)
+    least_scale: float = field(default=0.0, kw_only=True, repr=False, compare=False)
     has_scale = True
 
     @property
@@ -65,8 +71,16 @@ class QuasiBinomial(Proportions):
     def checked(self, response: Response) -> tuple[Floats, Floats]:
         return proportions(response, counted=False)
 
+    def for_response(self, y: Floats, weights: Floats) -> Self:
+        family = super().for_response(y, weights)
+        if y.ndim > 1:
+            trials = np.maximum(y.sum(axis=1), 1e-300)
+            y, weights = y[:, 0] / trials, weights * trials
+        least = max(scale_of_zeros(shares, weights, 1.0) for shares in (y, 1 - y))
+        return replace(family, least_scale=least)
+
     def scale_range(self) -> tuple[float, float]:
-        return (0.0, np.inf) if self.grouped else (1.0, 1.0)
+        return (self.least_scale, np.inf) if self.grouped else (1.0, 1.0)
 
     def split(self, weights: Floats) -> tuple[Floats, Floats]:
         ones = np.ones(len(weights))
@@ -91,18 +105,20 @@ class QuasiBinomial(Proportions):
         counts = np.append(weights, y * weights)
         counted = bool(np.all(np.abs(counts - np.rint(counts)) < 1e-3) and weights.min() > 0.5)
 
-        def at(phi: float) -> Self:
+        def grain(phi: float) -> float:
             steps = max(_FINE, 2 ** np.ceil(np.log2(_STEPS_PER_PRECISION * unit / phi)))
-            grain = 0.0 if classes else 1.0 if counted else float(steps / unit)
-            return replace(self, scale=float(np.sqrt(phi)), grain=grain)
+            return 0.0 if classes else 1.0 if counted else float(steps / unit)
 
         def excess(phi: float) -> float:
-            law, trials, _ = at(phi).reduced(weights / phi)
+            family = replace(self, scale=float(np.sqrt(phi)), grain=grain(phi))
+            law, trials, _ = family.reduced(weights / phi)
             return law.excess(sample, self.position_at(eta), trials, fitted)[0]
 
         if not loss.robust:
-            return at(pearson_scale(self, sample, eta, fitted, unit * DISPERSION_RANGE[0]) ** 2)
-        if classes:
-            return at(1.0)
-        start = float(median_scale(self.deviance_residuals(sample, eta), fitted)) ** 2
-        return at(nearest_root(excess, start, 1.0 if counted else 1e-9 * unit, weights.max()))
+            phi = pearson_scale(self, sample, eta, fitted, unit * DISPERSION_RANGE[0]) ** 2
+        elif classes:
+            phi = 1.0
+        else:
+            start = float(median_scale(self.deviance_residuals(sample, eta), fitted)) ** 2
+            phi = nearest_root(excess, start, 1.0 if counted else 1e-9 * unit, weights.max())
+        return replace(self, scale=float(np.sqrt(phi)), grain=grain(phi))
