@@ -77,6 +77,7 @@ def test_intervals_cover_and_survive_saving(family, kind, tmp_path):
     assert y.between(bounds.lower, bounds.upper).mean() > 0.88
     band = m.predict(new, interval="confidence")
     assert (band.lower < band.fit).all() and (band.fit < band.upper).all()
+    assert np.isfinite(m.influence().to_numpy()).all()
     copies = [pickle.loads(pickle.dumps(m))]
     for data in (True, False):
         m.save(tmp_path / "fit", data=data)
@@ -97,6 +98,20 @@ def test_the_fit_does_not_depend_on_the_units_of_y(family, factor):
     m, scaled = (fitted(family, "amounts", data.assign(y=data.y * k)) for k in (1, factor))
     assert scaled.support == m.support
     np.testing.assert_allclose(scaled.fitted / factor, m.fitted, rtol=1e-3)
+
+
+@pytest.mark.parametrize("family", ["tweedie", "quasipoisson", "quasibinomial"])
+def test_a_response_that_is_mostly_zero_keeps_its_mean(family):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, (1500, 1))
+    mean = 0.1 * np.exp(x[:, 0])
+    y = {
+        "tweedie": rng.gamma(rng.poisson(np.sqrt(mean) / 3), 3 * np.sqrt(mean)),
+        "quasipoisson": rng.negative_binomial(mean / 2, 1 / 3),
+        "quasibinomial": rng.beta(0.3 * mean, 0.3 * (1 - mean)).round(2),
+    }[family]
+    m = robfit.fit_matrix(x, y, family=family, penalty="none")
+    assert m.fitted.sum() == pytest.approx(y.sum(), rel=0.1) and len(m.outliers()) < 8
 
 
 def test_a_maximum_on_the_edge_of_the_links_domain_is_found():

@@ -99,10 +99,11 @@ def test_tweedie_tails_and_quantiles_match_the_whole_series(power, phi):
     y = np.maximum(3 + sd * np.array([-4, -0.1, 0.1, 2, 8]), 1e-3)
     tails = family.tails(y, np.full(5, np.log(3)), np.full(5, 1 / phi))
     np.testing.assert_allclose(tails, tweedie_tails(y, 3, power, phi), rtol=1e-5)
-    for level in (0.025, 0.5, 0.999):
-        quantile = family.quantile(level, np.log([3.0]), np.ones(1))
-        reached = tweedie_tails(quantile, 3, power, phi)[0][0]
-        assert reached == pytest.approx(level, rel=1e-5) if quantile[0] else reached >= level
+    levels = np.array([0.025, 0.5, 0.999])
+    quantiles = family.quantile(levels, np.full(3, np.log(3)), np.ones(3))
+    zero = np.exp(-tweedie_parts(3, power, phi)[0])
+    reached = tweedie_tails(quantiles, 3, power, phi)[0]
+    np.testing.assert_allclose(reached, np.maximum(levels, zero), rtol=1e-5)
 
 
 @each_loss

@@ -145,15 +145,15 @@ class CompoundPoisson(Law):
 
     def outcome_quantile(self, probability: float, mean: Floats, size: Floats) -> Floats:
         """Newton's method for the normal score in the log outcome, kept within a bracket."""
-        quantile = np.zeros(len(mean))
-        rows = np.flatnonzero(np.exp(self.log_zero(mean)) < probability)
+        quantile, level = np.zeros(len(mean)), np.broadcast_to(probability, mean.shape)
+        rows = np.flatnonzero(np.exp(self.log_zero(mean)) < level)
         here = np.log(mean[rows] + self.shape)
-        low, high = here - 600, np.log((mean[rows] + self.shape) / (1 - probability))  # Markov
+        low, high = here - 600, np.log((mean[rows] + self.shape) / (1 - level[rows]))  # Markov
         for _ in range(60):
             quantile[rows] = outcome = np.exp(here)
             lower, upper = self._both_tails(outcome, mean[rows])
             score = np.sign(lower - upper) * -ndtri(np.clip(np.minimum(lower, upper), 1e-300, 1))
-            excess = score - ndtri(probability)
+            excess = score - ndtri(level[rows])
             low, high = np.where(excess < 0, here, low), np.where(excess < 0, high, here)
             slope = self.log_density(outcome, mean[rows], size) + here + score**2 / 2
             here = here - excess * np.exp(-np.clip(slope, -50, 50)) / np.sqrt(2 * np.pi)
