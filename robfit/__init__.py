@@ -7,7 +7,16 @@ from robfit import datasets
 from robfit.api import fit, fit_matrix, load, path, path_matrix
 from robfit.errors import InputError, RobfitError, RobfitWarning
 from robfit.objective.families import Gaussian
-from robfit.objective.glm import Binomial, Gamma, GLMFamily, Poisson
+from robfit.objective.glm import (
+    Binomial,
+    Gamma,
+    GLMFamily,
+    NegativeBinomial,
+    Poisson,
+    QuasiBinomial,
+    QuasiPoisson,
+    Tweedie,
+)
 from robfit.objective.leverage import HillRyan, Mallows, Schweppe
 from robfit.objective.losses import Cauchy, Classical, Hampel, Huber, SmoothLoss, Tukey, Welsch
 from robfit.objective.penalties import (
@@ -53,10 +62,13 @@ __all__ = [
     "Lasso",
     "Learned",
     "Mallows",
+    "NegativeBinomial",
     "NoPenalty",
     "Path",
     "Poisson",
     "Quantile",
+    "QuasiBinomial",
+    "QuasiPoisson",
     "Ridge",
     "RobEBIC",
     "RobfitError",
@@ -67,6 +79,7 @@ __all__ = [
     "Summary",
     "Trimmed",
     "Tukey",
+    "Tweedie",
     "Welsch",
     "datasets",
     "fit",

@@ -33,8 +33,9 @@ def fit(formula: str, data: Any, **options: Any) -> Fit:
         ``ElasticNet(alpha=)`` with one alpha or several, "ridge", "adaptive" (the adaptive lasso)
         or "none".
     family : str or family, default "gaussian"
-        "gaussian", "binomial" ``Binomial(link=)``, "poisson" ``Poisson(overdispersion=)`` or
-        "gamma".
+        "gaussian", "binomial" ``Binomial(link=)``, "poisson" ``Poisson(overdispersion=)``,
+        "negbin", "quasipoisson", "quasibinomial", "gamma" or "tweedie" ``Tweedie(power=)``. Each
+        class takes ``link=``.
     lam : str, rule or float, default "ebic", or "cv" for ridge
         "ebic" ``EBIC(gamma=)``, "robebic" ``RobEBIC(gamma=)``, "cv" ``CV(folds=, groups=, rule=)``
         or a number, in glmnet's units.

@@ -8,11 +8,20 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from robfit.arrays import Floats
+from robfit.design import Design
 from robfit.errors import InputError, one_of, require, require_number, suggestion
 from robfit.model.limits import checked_limits
 from robfit.model.settings import Settings
 from robfit.objective.families import Family, Gaussian
-from robfit.objective.glm import Binomial, Gamma, Poisson
+from robfit.objective.glm import (
+    Binomial,
+    Gamma,
+    NegativeBinomial,
+    Poisson,
+    QuasiBinomial,
+    QuasiPoisson,
+    Tweedie,
+)
 from robfit.objective.leverage import HillRyan, Leverage, Mallows, Schweppe
 from robfit.objective.losses import Cauchy, Classical, Hampel, Huber, Loss, Tukey, Welsch
 from robfit.objective.penalties import (
@@ -64,6 +73,10 @@ FAMILIES = {
     "logistic": Binomial,
     "poisson": Poisson,
     "gamma": Gamma,
+    "negbin": NegativeBinomial,
+    "quasipoisson": QuasiPoisson,
+    "quasibinomial": QuasiBinomial,
+    "tweedie": Tweedie,
 }
 LEVERAGES = {"mallows": Mallows, "hill-ryan": HillRyan, "schweppe": Schweppe}
 RULES = {"ebic": EBIC, "robebic": RobEBIC, "cv": CV, "wlj": WLJ}
@@ -82,11 +95,11 @@ class Options:
         return replace(self, settings=replace(self.settings.in_worker(), seed=seed))
 
 
-def fit_options(given: Mapping[str, Any], y: Floats) -> Options:
-    """`y` is the response, which decides what loss="auto" means."""
+def fit_options(given: Mapping[str, Any], design: Design) -> Options:
+    """The design's response decides what loss="auto" means."""
     penalty = penalty_of(given)
     rule = _rule(penalty, given.get("lam"))
-    settings = _settings(given, y, penalty, rule.relaxes and penalty.selects)
+    settings = _settings(given, design, penalty, rule.relaxes and penalty.selects)
     if penalty.dense:
         _check_learned(settings)
     tuned = any(given.get(name) is not None for name in ("lam", "relax", "l1_bound"))
@@ -97,11 +110,11 @@ def fit_options(given: Mapping[str, Any], y: Floats) -> Options:
     return Options(settings, rule)
 
 
-def path_options(given: Mapping[str, Any], y: Floats) -> tuple[Settings, Floats | None]:
+def path_options(given: Mapping[str, Any], design: Design) -> tuple[Settings, Floats | None]:
     """The settings, and the lambdas that were given: distinct, and in falling order."""
     relax, lam = given.get("relax"), given.get("lam")
     require(not relax, "relax", relax, "none here: a path holds the penalized solutions")
-    settings = _settings(given, y, penalty_of(given), relax=False)
+    settings = _settings(given, design, penalty_of(given), relax=False)
     if settings.penalty.dense:
         raise InputError('penalty="learned" has no lambda, so it has no path: use robfit.fit.')
     _require_one(settings.penalty, "a path chooses none. Trace one path for each")
@@ -124,15 +137,16 @@ def penalty_of(given: Mapping[str, Any]) -> Penalty:
     return _chosen("penalty", given.get("penalty", "auto"), Penalty, PENALTIES)
 
 
-def _settings(given: Mapping[str, Any], y: Floats, penalty: Penalty, relax: bool) -> Settings:
+def _settings(given: Mapping[str, Any], design: Design, penalty: Penalty, relax: bool) -> Settings:
     values = {name: given[name] for name in NAMES if name in given and name != "lam"}
     # The built-in names come last, so that a user's class cannot take one over.
     family = _chosen("family", given.get("family", "gaussian"), Family, Family.custom | FAMILIES)
+    family = family.for_response(design.y, design.weights)
     loss = given.get("loss", "auto")
     values["adaptive_loss"] = _is_auto(loss)
     values.setdefault("hierarchy", True)
     if _is_auto(loss):
-        loss = family.loss_for(y)
+        loss = family.loss_for(design.y)
     values["loss"] = _chosen("loss", loss, Loss, Loss.custom | LOSSES)
     if values.get("relax") is None:
         values["relax"] = relax

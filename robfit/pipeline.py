@@ -17,7 +17,7 @@ from robfit.tuning.tracing import Tracer
 
 def fit(call: Call) -> tuple[Design, Options, Estimate]:
     design = call.design()
-    options = fit_options(call.options, design.y)
+    options = fit_options(call.options, design)
     data = Data.of(
         design, options.settings, options.rule.units(design, call.data), call.clusters(design)
     )
@@ -35,7 +35,7 @@ def estimate(data: Data, options: Options) -> Estimate:
 def path(call: Call) -> tuple[Design, Trace]:
     """The same up to the tuning, in whose place every lambda's solution is kept."""
     design = call.design()
-    settings, lams = path_options(call.options, design.y)
+    settings, lams = path_options(call.options, design)
     data = Data.of(design, settings, clusters=call.clusters(design))
     start = path_start(data, settings)
     tracer = Tracer(penalized_problem(data, settings, start))

@@ -95,7 +95,7 @@ class RobustRegressor(RegressorMixin, _Robust):
     loss, penalty, lam, relax, leverage, scale, standardize, l1_bound, n_jobs, progress
         As for `robfit.fit`, with the same defaults.
     family : str or family, default "gaussian"
-        "gaussian", "poisson" or "gamma".
+        "gaussian", "poisson", "negbin", "quasipoisson", "gamma" or "tweedie".
     unpenalized, penalty_factor, limits
         As for `robfit.fit`. Features without names are called x1, x2 and so on.
     fit_intercept : bool, default True

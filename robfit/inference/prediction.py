@@ -67,8 +67,9 @@ class Forecast:
             variance = self.wald.require().variances(z)
         if isinstance(self.family, GLMFamily):
             return _quantile_bounds(self.family, eta, variance, weights, level)
-        centre = eta + self.centre / np.sqrt(weights)
         scale = self.family.scale * (1.0 if self.spread is None else self.spread(x, columns))
+        centre = self.family.mean(eta) + self.centre / np.sqrt(weights)
+        variance = variance * self.family.mean_slope(eta) ** 2
         spread = np.sqrt(scale**2 / weights + variance)
         reach = -stdtrit(self.freedom, (1 - level) / 2) * spread
         return centre - reach, centre + reach
@@ -80,10 +81,10 @@ def _quantile_bounds(
     """Eta moves as far as makes the noise and its own error add up, were both normal."""
     known, tail = np.isfinite(eta + variance + weights), (1 - level) / 2
     eta, variance, weights = eta[known], variance[known], weights[known]
-    copies = family.split(weights)[1]
-    noise = family.scale * np.sqrt(family.variance(family.mean(eta)) * copies / weights)
-    noise = noise / family.mean_slope(eta)  # on the link scale
+    precision, slope = family.precision(family.split(weights)[0]), family.mean_slope(eta)
+    noise = np.sqrt(family.variance(family.mean(eta)) / precision) / np.abs(slope)  # in eta
     shift = critical_value(level) * variance / (np.sqrt(noise**2 + variance) + noise)
+    shift = np.copysign(shift, slope)
     bounds = np.full((2, len(known)), np.nan)
     bounds[0, known] = family.quantile(tail, eta - shift, weights)
     bounds[1, known] = family.quantile(1 - tail, eta + shift, weights)

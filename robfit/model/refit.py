@@ -66,14 +66,15 @@ class Refitter:
         if datafit.family.linear or not self.rank:
             return fit
         used = np.flatnonzero(self._columns.lengths)
-        information = self._columns.gram(used, np.fmin(datafit.expected(fit.eta)[0], _AMPLE))
+        curvature = datafit.expected(fit.eta)[0] / datafit.family.information_unit(datafit.sample)
+        information = self._columns.gram(used, np.fmin(curvature, _AMPLE))
         if np.linalg.eigvalsh(np.nan_to_num(information))[0] > _NO_INFORMATION:
             return fit
         return replace(self.stabilized(datafit, fit.coef, EXACT), separated=True)
 
     def stabilized(self, datafit: DataFit, start: Solution, tolerance: float) -> Refit:
         """The fit under a weak ridge: for labels, a prior that is worth one row."""
-        ridge = 1 / (SEPARATION_SD**2 * datafit.total)
+        ridge = datafit.family.information_unit(datafit.sample) / (SEPARATION_SD**2 * datafit.total)
         stabilized = self._fit(datafit, start, ridge, tolerance)
         far = np.abs(stabilized.eta - datafit.sample.offset).max() > _FAR
         lost = far and datafit.value(stabilized.eta) > datafit.value(datafit.sample.offset)

@@ -36,6 +36,7 @@ from robfit.results.rows import (
     checked_sample,
     checked_type,
     linear_predictor,
+    mean_bounds,
     on_scale,
     prior_weights,
     refuse_without_rows,
@@ -116,7 +117,7 @@ class Fit(Result):
 
     @property
     def scale(self) -> float:
-        """The residual scale: the root of the Gamma's dispersion, and 1 for counts and classes."""
+        """The residual scale: the root of a GLM's dispersion phi, or 1 if it has none."""
         return float(self.family.scale)
 
     @property
@@ -246,7 +247,7 @@ class Fit(Result):
         if interval == "confidence":
             wald = self._sandwich.require()
             bounds = confidence_bounds(wald, rows.x, columns, rows.offset, level)
-            lower, upper = (on_scale(kind, design, self.family, bound) for bound in bounds)
+            lower, upper = bounds if kind == "link" else mean_bounds(self.family, *bounds)
         else:
             same = newdata is None and weights is None
             prior = self._estimate.sample.weights if same else self._prior(newdata, rows, weights)

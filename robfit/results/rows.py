@@ -13,7 +13,7 @@ from robfit.design.table import Table, is_frame, one_a_row, require_aligned
 from robfit.errors import InputError, one_of, require
 from robfit.matrix.solution import Solution
 from robfit.objective.families import Family, Response
-from robfit.objective.glm import Binomial
+from robfit.objective.glm import Binomial, QuasiBinomial
 from robfit.objective.sample import Sample
 
 
@@ -92,7 +92,7 @@ def linear_predictor(coef: Solution, rows: NewRows, columns: Ints) -> Floats:
 def checked_type(given: Any, family: Family) -> str:
     kind = one_of("type", given, ("response", "link", "class"))
     wanted = f'"response" or "link"; the {family.label} family has no classes'
-    require(kind != "class" or isinstance(family, Binomial), "type", given, wanted)
+    require(kind != "class" or isinstance(family, Binomial | QuasiBinomial), "type", given, wanted)
     return kind
 
 
@@ -100,11 +100,21 @@ def on_scale(kind: str, design: Design, family: Family, eta: Floats) -> Any:
     """Linear predictors as they are, as means, or as the response's own labels."""
     if kind == "link":
         return eta
-    mean = np.where(np.isnan(eta), np.nan, family.mean(np.nan_to_num(eta)))
+    mean = np.where(family.has_mean(eta), family.mean(np.nan_to_num(eta)), np.nan)
     if kind == "response":
         return mean
     labels = pd.Series(design.y_levels or (0, 1))
     return labels.reindex(np.where(np.isnan(eta), -1, mean > 0.5)).array
+
+
+def mean_bounds(family: Family, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+    """From bounds on eta. The inverse link turns them round, and has an infinite mean at 0."""
+    means = [
+        np.where(family.has_mean(eta), family.mean(np.nan_to_num(eta)), np.inf)
+        for eta in (lower, upper)
+    ]
+    known = family.has_mean(lower) | family.has_mean(upper)
+    return np.where(known, np.minimum(*means), np.nan), np.where(known, np.maximum(*means), np.nan)
 
 
 def checked_sample(design: Design, family: Family, rows: NewRows, weights: Floats) -> Sample:

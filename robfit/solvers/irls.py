@@ -49,9 +49,12 @@ class SmoothSolver(Solver):
         if not datafit.loss.convex or (datafit.loss.robust and not datafit.family.linear):
             self._longest = datafit.family.scale / np.sqrt(np.abs(self._curvature).max() + 1e-300)
         self._typical = np.abs(self.score).sum() * self._per_row
+        sizes = np.abs(self.eta)
         if not datafit.family.linear:  # under separation the scores vanish, and would ask too much
-            self._typical = max(self._typical, 1e-3 * datafit.family.scale)
-        self._noise = _ROUNDING * np.abs(self._curvature) @ np.abs(self.eta) * self._per_row
+            unit = datafit.family.information_unit(datafit.sample)
+            self._typical = max(self._typical, 1e-3 * datafit.family.scale * np.sqrt(unit))
+            sizes += datafit.family.link_unit(datafit.sample)  # the mean is rounded at eta = 0 too
+        self._noise = _ROUNDING * np.abs(self._curvature) @ sizes * self._per_row
 
     def solve(self, lam: float, tolerance: float = ON_PATH) -> Solution:
         lam, work, converged = float(lam), self._set, False

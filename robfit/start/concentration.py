@@ -30,7 +30,8 @@ def working(family: Family, sample: Sample, eta: Floats) -> tuple[Floats, Floats
     mean, slope = family.mean(eta), family.mean_slope(eta)
     variance = np.maximum(family.variance(mean), 1e-16 * mean * mean)  # a chance may round to 1
     weights = np.nan_to_num(sample.weights * slope / variance * slope, posinf=0)
-    return weights, np.clip(np.nan_to_num((sample.y - mean) / slope), -20, 20)
+    reach = 20 * family.link_unit(sample)
+    return weights, np.clip(np.nan_to_num((sample.y - mean) / slope), -reach, reach)
 
 
 def bounded_scale(family: Family, sample: Sample, scale: Floats) -> Floats:

@@ -23,6 +23,7 @@ from robfit.start.extremes import saturating_rows
 from robfit.start.held_out import Judged
 
 MOST_ALTERNATIONS = 100
+_FREE_TURNS = 6  # after these a distrusted row stays so, or one on the border could cycle for ever
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,8 @@ def refine(data: Data, settings: Settings, coef: Solution, family: Family) -> St
         if turn and abs(_variance(before, fit.eta) / _variance(family, fit.eta) - 1) <= precision:
             break
         if guarded:
-            trusted = near & _trusted(datafit_for(family, loss, sample), fit.eta, ordinary)
+            eligible = near if turn < _FREE_TURNS else trusted
+            trusted = eligible & _trusted(datafit_for(family, loss, sample), fit.eta, ordinary)
         datafit = datafit_for(family, loss, replace(sample, leverage=sample.leverage * trusted))
         fit = refitter.finite(datafit, refitter.fit(datafit, fit.coef, ON_PATH))
     return Start(fit, family, near * row_weights(data, settings, fit.eta, fit.rank), trusted)
@@ -87,9 +89,10 @@ def refine(data: Data, settings: Settings, coef: Solution, family: Family) -> St
 def _dispersed(
     family: Family, settings: Settings, sample: Sample, fit: Refit, rows: Bools
 ) -> Family:
-    if settings.scale is not None:
-        return replace(family, scale=settings.scale)
-    return family.estimated(refining_loss(settings), sample.take(rows), fit.eta[rows], fit.rank)
+    if settings.scale is None or not family.linear:  # a GLM may have more to estimate than a scale
+        loss = refining_loss(settings)
+        family = family.estimated(loss, sample.take(rows), fit.eta[rows], fit.rank)
+    return family if settings.scale is None else replace(family, scale=settings.scale)
 
 
 def _trusted(datafit: DataFit, eta: Floats, ordinary: Bools) -> Bools:
@@ -100,7 +103,7 @@ def _trusted(datafit: DataFit, eta: Floats, ordinary: Bools) -> Bools:
     """
     scores = datafit.family.normal_scores(datafit.sample, eta)
     low = scores < np.where(ordinary, -OUTLIER_CUTOFF - 0.5, 0)  # flagged in any refit
-    return ~(low & (datafit.robustness_weights(eta + 20) > 0.01))
+    return ~(low & (datafit.robustness_weights(datafit.family.raised(eta, 20)) > 0.01))
 
 
 def refining_loss(settings: Settings) -> Loss:

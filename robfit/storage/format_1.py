@@ -104,6 +104,9 @@ def _trace(old: Any) -> Trace:
 
 def _estimate(old: Any) -> Estimate:
     datafit, settings = vars(old.datafit), _as(Settings, old.options)
+    for family in (settings.family, datafit["family"]):  # in place: the call may hold one too
+        if vars(family).get("overdispersion") == "auto":
+            vars(family)["overdispersion"] = "robust"
     data = _as(Data, old.data, units=vars(old.options.lam).get("_codes"))
     cut = Cut(datafit["rows"], datafit["_limit"], datafit["_slope"]) if "rows" in datafit else None
     slopes = data.whole_groups(old.coef.support)

@@ -94,7 +94,8 @@ class Problem:
             return 1.0, 1.0
         if not self.datafit.family.linear:
             steepness = self.datafit.irls_weights(self.start.fit.eta).sum() / self.datafit.total
-            return 1.0, max(1.0, float(steepness))
+            family = self.datafit.family
+            return family.link_unit(sample), max(family.information_unit(sample), float(steepness))
         y = standardize((sample.y - sample.offset)[:, None], weights, self.data.intercept)
         spread = float(y.spread[1]) if y.lengths[1] else rounding_scale(sample)
         return spread, 1 / self.datafit.knot_scale if len(self.settings.penalty.pieces) > 1 else 1.0

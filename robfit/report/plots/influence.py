@@ -43,7 +43,8 @@ def probes(family: Family, eta: float, weight: float) -> list[Probe]:
     if isinstance(family, GLMFamily):
         return _quantile_probes(family, eta, weight)
     ones = np.ones(len(_GRID))
-    return [Probe(ones, eta + _GRID * family.scale / np.sqrt(weight), weight * ones, _GRID)]
+    y = family.mean(eta * ones) + _GRID * family.scale / np.sqrt(weight)
+    return [Probe(ones, y, weight * ones, _GRID)]
 
 
 def _quantile_probes(family: GLMFamily, eta: float, weight: float) -> list[Probe]:
