@@ -37,7 +37,6 @@ class Family(Extensible, ABC):
     custom: ClassVar[dict[str, type]] = {}
     default_loss: ClassVar[SmoothLoss] = Tukey()
     has_scale: ClassVar[bool] = False  # is `scale` a parameter?
-    expects_ties: ClassVar[bool] = False  # do single values of y have a probability?
     separable: ClassVar[bool] = False  # can a few terms fit every row exactly, at infinity?
 
     @property

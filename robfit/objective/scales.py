@@ -11,6 +11,7 @@ from robfit.objective.losses import Tukey
 
 OUTLIER_CUTOFF = 3.0  # in scales: 0.27% of normal residuals lie beyond
 BREAKDOWN_LOSS = Tukey(c=1.54764)  # its mean under the normal is half its maximum
+_COLLAPSED = 0.5  # no honest scale is this small a share of another
 _MANY_TIES = 0.15  # a smaller share of rows at one value cannot shrink a median by much
 NORMAL_MEDIAN = 0.6744897501960817
 
@@ -58,6 +59,12 @@ class Ties:
             return None
         step = np.diff(values).min() * np.sqrt(np.median(weights))
         return cls(y != values[counts.argmax()], float(step))
+
+
+def tie_proof(scale: float, residuals: Floats, fitted: int, ties: Ties | None) -> float:
+    """A scale of the best rows, unless those are the tied ones; then that of `reweighted_scale`."""
+    proof = 0.0 if ties is None else float(reweighted_scale(residuals, fitted, ties))
+    return proof if scale < _COLLAPSED * proof else scale
 
 
 def reweighted_scale(residuals: Floats, fitted: Ints | int = 0, ties: Ties | None = None) -> Floats:

@@ -12,6 +12,7 @@ from robfit.errors import InputError, require, require_number
 from robfit.estimate.record import Estimate
 from robfit.model.data import Data
 from robfit.model.settings import Settings
+from robfit.objective.penalties import SCAD
 from robfit.parallel import Progress, run_tasks, task_seeds
 from robfit.solvers.base import ROUGH
 from robfit.start.initial import initial_estimate
@@ -77,6 +78,8 @@ def stability(
     require_number("subsamples", subsamples, 2, ends="[)", whole=True)
     require(subsamples % 2 == 0, "subsamples", subsamples, "an even number: halves come in pairs")
     require_number("false_selections", false_selections)
+    if estimate.settings.penalty.dense:  # it has no path
+        estimate = replace(estimate, settings=replace(estimate.settings, penalty=SCAD()))
     data, penalized = estimate.data, estimate.data.factors > 0
     candidates = int(np.sum(penalized & (estimate.columns.ranks[1:] > 0)))
     _check_fit(estimate, candidates)

@@ -75,7 +75,8 @@ class Fit(Result):
     Examples
     --------
     >>> import robfit
-    >>> m = robfit.fit("stack.loss ~ .", robfit.datasets.load("stackloss"), penalty="none")
+    >>> stackloss = robfit.datasets.load("stackloss")
+    >>> m = robfit.fit("stack.loss ~ .", stackloss, loss="tukey", penalty="none")
     >>> m.coef.round(2).to_dict()
     {'(Intercept)': -41.52, 'Air.Flow': 0.94, 'Water.Temp': 0.58, 'Acid.Conc.': -0.11}
     """
@@ -456,8 +457,7 @@ class Fit(Result):
         """
         valid = ("subsamples", "false_selections", "terms", "seed", *_WORK)
         settings = settings_for(self._model.settings, settings, valid, "stability()")
-        estimate = replace(self._estimate, settings=self._options.settings)  # auto selects by SCAD
-        return Stability(**vars(stability(self._design, estimate, **settings)))
+        return Stability(**vars(stability(self._design, self._estimate, **settings)))
 
     def update(self, formula: str | None = None, data: Any = None, **options: Any) -> "Fit":
         """Fit again with changes.

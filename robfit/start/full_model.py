@@ -9,13 +9,12 @@ from robfit.model.data import Data
 from robfit.model.refit import Refit
 from robfit.model.settings import Settings
 from robfit.objective.families import fits_exactly
+from robfit.objective.scales import tie_proof
 from robfit.start.dense import wider_rows
 from robfit.start.evidence import rejection_deviance, ridge_deviance
 from robfit.start.held_out import ROWS_A_COLUMN, Judge, Judged, kept_rows
 from robfit.start.refinement import Start, refine
 from robfit.start.uneven import uneven
-
-_COLLAPSED = 0.5  # an S-scale below this share of the tie-proof one rests on tied rows
 
 
 def full_model_start(data: Data, settings: Settings, s_estimate: Start) -> Start:
@@ -25,11 +24,10 @@ def full_model_start(data: Data, settings: Settings, s_estimate: Start) -> Start
     judged again out of sample, and so are all the ordinary rows; the likelier verdict stands.
     """
     start, sample = s_estimate, data.sample
-    if sample.ties is not None and settings.scale is None:
-        fit = start.fit
-        proof = start.family.estimated(settings.loss, sample, fit.eta, fit.rank)
-        if start.family.scale < _COLLAPSED * proof.scale:
-            start = refine(data, settings, fit.coef, proof)
+    residuals = start.family.pearson_residuals(sample, start.fit.eta)
+    scale = tie_proof(start.family.scale, residuals, start.fit.rank, sample.ties)
+    if settings.scale is None and scale > start.family.scale:
+        start = refine(data, settings, start.fit.coef, replace(start.family, scale=scale))
     if not settings.adaptive_loss or fits_exactly(start.family, sample):
         return start
     if len(sample) < ROWS_A_COLUMN * start.fit.rank and data.limits is None:

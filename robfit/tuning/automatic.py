@@ -8,9 +8,9 @@ from scipy.special import expit
 from robfit.arrays import Floats, Ints
 from robfit.matrix.solution import Solution
 from robfit.model.data import Data
-from robfit.model.refit import Refitter
+from robfit.model.refit import Refit
 from robfit.model.settings import Settings
-from robfit.objective.families import fits_exactly
+from robfit.objective.families import Family, fits_exactly
 from robfit.objective.penalties import Learned
 from robfit.solvers.base import ROUGH
 from robfit.solvers.shrinkage import Shrinkage
@@ -24,7 +24,7 @@ from robfit.tuning.problem import Problem
 from robfit.tuning.rules import Choice, Rule
 
 _FALSE_TERM = 0.01  # what one costs the user, as a share of the mean squared error
-_FEW = 5  # the terms that can count as false, if the data speak for many effects
+_FEW = 5  # terms that the path may have lost; and that count as false among many real ones
 _GROWTH = 1.4  # between the sizes of the shrunken candidates
 
 
@@ -45,14 +45,9 @@ class Automatic(Rule):
             start = reconsidered(with_spread(data, start), settings, start)  # the path lost a term
         assert start.learned is not None
         refit = sparse.problem.refit(coef, ROUGH, stabilized=True)
-        support = data.whole_groups(refit.coef.support)
-        chance = learned_chance(data, start.learned, support, refit.eta)
-        most_false = (
-            np.inf
-            if _sparsity_is_credible(sparse.problem, start.learned, support, refit.eta)
-            else _FEW
-        )
-        if (better := _simplest(data, start.learned, support, chance, most_false)) is None:
+        if _separates(data, start.family, refit.eta):
+            return sparse
+        if (better := _simplest(sparse.problem, start.learned, refit)) is None:
             return sparse
         del sparse  # or two standardized designs would be in memory at once
         return _choice(data, settings, start, better)
@@ -67,49 +62,78 @@ class ByEvidence(Rule):
         return _choice(data, settings, start, whole(start.learned))
 
 
+def _separates(data: Data, family: Family, eta: Floats) -> bool:
+    """Among few columns, terms that class every row rightly are a finding, and not to be shrunk."""
+    n, p = data.x.shape
+    return (
+        family.separable
+        and 2 * p < n
+        and bool(
+            np.all(np.abs(data.sample.y - family.mean(eta)) < 0.5)
+            and np.all(data.sample.y % 1 == 0)
+        )
+    )
+
+
+def _simplest(problem: Problem, fit: Judged, refit: Refit) -> Candidate | None:
+    """The first candidate whose expected error is about the least; None if that is the refit.
+
+    Either the learned fit is right, or the likeliest few terms are, and any others are false.
+    Their marginal likelihoods give the odds.
+    """
+    data, columns = problem.data, fit.model.columns
+    first = columns.groups_in(data.whole_groups(refit.coef.support))
+    steps, _ = nested_supports(
+        fit, first, data.most_terms, AS_WELL / 10 * fit.noise * fit.kept.sum()
+    )
+    fits, sizes = Candidates(fit, np.concatenate(steps)), np.cumsum([len(step) for step in steps])
+    found = fits.refits(sizes)
+    place = _likeliest(data, fit, found[: _FEW + 1])
+    (sparse, *found), sizes = found[place:], sizes[place:]
+    support, eta = sparse.columns[sparse.columns > 0], fit.eta if place else refit.eta
+    chance, missed = (
+        learned_chance(data, fit, support, eta),
+        fits.distance(sparse.held_out, fits.learned),
+    )
+    if chance * missed <= AS_WELL:
+        return sparse if place else None
+    credible = _sparsity_is_credible(problem, fit, support, eta)
+
+    def gain(candidate: Candidate) -> float:
+        added = len(columns.groups_in(np.setdiff1d(candidate.columns, sparse.columns)))
+        harm = fits.distance(candidate.held_out, sparse.held_out)
+        harm += _FALSE_TERM * (added if credible else min(added, _FEW))
+        closer = missed - fits.distance(candidate.held_out, fits.learned)
+        return chance * closer - (1 - chance) * harm
+
+    places = np.rint(_GROWTH ** np.arange(np.log(len(sizes)) / np.log(_GROWTH) + 0.01)).astype(int)
+    found += [max(fits.shrunken(size), key=gain) for size in sizes[np.unique(places) - 1] if size]
+    if not credible or chance > expit(DECISIVE / 2) or len(columns) < len(fit.kept):
+        found.append(replace(whole(fit), held_out=fits.learned))
+    gains = np.array([gain(candidate) for candidate in found])
+    if gains.max(initial=0) <= AS_WELL:
+        return sparse if place else None
+    return found[np.argmax(gains >= gains.max() - AS_WELL)]
+
+
+def _likeliest(data: Data, fit: Judged, refits: list[Candidate]) -> int:
+    """The first of these, unless another is likelier by more than the best idle term could be."""
+    deviances = [
+        support_deviance(data, fit, each.columns[each.columns > 0], fit.eta) for each in refits
+    ]
+    chance = 2 * np.log(len(data.factors) + 1) + 4
+    return int(np.argmin(deviances + chance * np.arange(len(refits))))
+
+
 def _sparsity_is_credible(problem: Problem, fit: Judged, support: Ints, eta: Floats) -> bool:
     """Yes if the support beats ridge decisively, or if there may be no effect at all."""
     data = problem.data
-    empty = Refitter(data, data.free, problem.start.weights).stabilized(
-        problem.datafit, Solution(), ROUGH
-    )
+    empty = problem.refitter(data.free).stabilized(problem.datafit, Solution(), ROUGH)
     nothing = support_deviance(data, fit, data.free, empty.eta) - fit.mixture.deviance
     if nothing < 2 * np.log(len(data.factors)):
         return True
     ridge = support_deviance(data, fit, fit.model.active[data.intercept :], fit.eta)
     return support_deviance(data, fit, support, eta) < ridge - DECISIVE
-
-
-def _simplest(
-    data: Data, fit: Judged, support: Ints, chance: float, most_false: float
-) -> Candidate | None:
-    """The first candidate whose expected error is about the least; None if that is the support's.
-
-    With this `chance` the learned fit is right. Else the support is, and added terms are false.
-    """
-    columns, enough = fit.model.columns, AS_WELL / 10 * fit.noise * fit.kept.sum()
-    steps, _ = nested_supports(fit, columns.groups_in(support), data.most_terms, enough)
-    fits, sizes = Candidates(fit, np.concatenate(steps)), np.cumsum([len(step) for step in steps])
-    sparse, *found = fits.refits(sizes)
-    if chance * (missed := fits.distance(sparse.held_out, fits.learned)) <= AS_WELL:
-        return None
-
-    def gain(candidate: Candidate) -> float:
-        added = len(columns.groups_in(np.setdiff1d(candidate.columns, sparse.columns)))
-        harm = fits.distance(candidate.held_out, sparse.held_out) + _FALSE_TERM * min(
-            added, most_false
-        )
-        return (
-            chance * (missed - fits.distance(candidate.held_out, fits.learned))
-            - (1 - chance) * harm
-        )
-
-    places = np.rint(_GROWTH ** np.arange(np.log(len(sizes)) / np.log(_GROWTH) + 0.01)).astype(int)
-    found += [max(fits.shrunken(size), key=gain) for size in sizes[np.unique(places) - 1] if size]
-    if most_false < np.inf or chance > expit(DECISIVE / 2) or len(columns) < len(fit.kept):
-        found.append(replace(whole(fit), held_out=fits.learned))
-    gains = np.array([gain(candidate) for candidate in found])
-    return found[np.argmax(gains >= gains.max() - AS_WELL)] if gains.max() > AS_WELL else None
 
 
 def _choice(data: Data, settings: Settings, start: Start, chosen: Candidate) -> Choice:

@@ -106,11 +106,11 @@ class EBIC(Criterion):
         calibration = _calibration(problem, p)
         counted = ~outlying_rows(problem.data, start.fit, start.weights)
 
-        # A term of many columns is charged as much as makes it no likelier to enter by chance.
+        # A large factor's charge stops where it is as unlikely to enter by chance as two terms.
         ranks, single = problem.columns.ranks, log(n) + 2 * self.gamma * log(max(p, 1))
         rebate = np.zeros(len(ranks))
         wide = ranks > 1
-        equal = chdtri(ranks[wide], chdtrc(1, single)) - single
+        equal = chdtri(ranks[wide], chdtrc(1, single) ** 2) - single
         rebate[wide] = np.maximum((ranks[wide] - 1) * log(n) - equal, 0) * problem.settings.relax
 
         def value(losses: Floats, freedom: float, terms: Ints) -> float:

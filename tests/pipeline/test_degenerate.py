@@ -41,14 +41,13 @@ def test_an_exact_line_with_one_outlier(model):
     answers(result)
 
 
-@pytest.mark.filterwarnings("ignore:40 rows look like gross outliers")
-@models("gaussian", "gamma", robust=True, turn=2)
-def test_ties_in_the_response_are_named(model):
+@models("gaussian", robust=True, turn=2)
+def test_ties_in_the_response_do_not_collapse_the_scale(model):
     data = tame(model["family"])
-    with pytest.warns(robfit.RobfitWarning, match="60% of y is tied at 2.*scale="):
-        result = fit(data.assign(y=data["y"].mask(ROW < 60, 2)), model)
-    assert "60% of y is tied" in str(result.summary())
-    assert result.outliers().index.min() >= 60
+    data["y"] = data["y"].clip(lower=data["y"].quantile(0.6))
+    result, classical = fit(data, model), robfit.fit("y ~ .", data, loss="classical")
+    assert result.scale > 0.4 * classical.scale
+    assert len(result.outliers()) <= 20
     answers(result)
 
 

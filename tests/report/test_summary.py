@@ -1,6 +1,5 @@
 """What a summary says, and that users' text stays text in each format."""
 
-import warnings
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -83,25 +82,6 @@ def test_separation():
     assert "97.5" not in text(model)
     with pytest.raises(robfit.InputError, match="separate"):
         model.confint()
-
-
-def test_ties_are_named_with_their_share_and_a_remedy():
-    frame = small_frame()
-    frame.loc[frame.index[:54], "y"] = 0
-    with pytest.warns(robfit.RobfitWarning, match="60% of y is tied at 0.*family="):
-        model = robfit.fit("y ~ x1", frame)
-    assert "36 outliers" in text(model)
-    with warnings.catch_warnings(action="error"):
-        model.update(scale=1)
-        assert "nan" not in text(model.update(data=frame.assign(y=3.0)))
-
-
-def test_fewer_ties_are_named_only_if_they_take_over_the_fit():
-    frame = small_frame()
-    with pytest.warns(robfit.RobfitWarning, match="48% of y is tied"):
-        robfit.fit("y ~ x1", frame.assign(y=frame["y"] * (np.arange(90) >= 43)))
-    with warnings.catch_warnings(action="error"):
-        robfit.fit(FORMULA, frame.assign(y=frame["y"].clip(lower=frame["y"].quantile(0.3))))
 
 
 def test_no_convergence_names_lambda():

@@ -21,8 +21,6 @@ _UNREMARKABLE_TAIL = 0.01
 class CountFamily(GLMFamily):
     """A family whose outcome is a Poisson, binomial or negative-binomial count."""
 
-    expects_ties = True
-
     def per_count(self, size: Floats) -> Floats | float:
         """The change in y that one more count makes."""
         return 1.0

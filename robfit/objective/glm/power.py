@@ -40,7 +40,7 @@ class PowerFamily(GLMFamily):
     """A row's size is weight / phi. Its y, in a unit that depends on the row, follows `law`."""
 
     least_scale: float = field(default=0.0, kw_only=True, repr=False, compare=False)
-    has_scale = expects_ties = True
+    has_scale = True
 
     @property
     @abstractmethod

@@ -10,7 +10,7 @@ from scipy.special import ndtri
 
 from robfit.arrays import Bools, Floats
 from robfit.objective.families import Family, rounding_scale
-from robfit.objective.scales import reweighted_scale, truncated_variance
+from robfit.objective.scales import reweighted_scale, tie_proof, truncated_variance
 from robfit.objective.trimmed.datafit import Cut, TrimmedFit, smallest
 
 CUTOFF = float(ndtri(0.9875))  # in raw scales, as in robustbase and robustHD
@@ -59,7 +59,10 @@ class TrimmedSquares(TrimmedFit):
         if not self.loss.reweight:
             rows = self.subset(raw)
             return rows, float(sizes[rows].max())
-        limit = max(CUTOFF * self.raw_scale(raw, fitted), float(np.median(sizes)))
+        scale = self.raw_scale(raw, fitted)
+        if not self._known:
+            scale = tie_proof(scale, sizes, fitted, self.sample.ties)
+        limit = max(CUTOFF * scale, float(np.median(sizes)))
         return sizes <= limit, limit
 
     def reported(self, raw: Floats, eta: Floats, fitted: int) -> tuple[Family, Cut]:
@@ -69,7 +72,9 @@ class TrimmedSquares(TrimmedFit):
         else:
             scale = self.raw_scale(raw, fitted)
         # Far outliers inflate `scale`, which takes all that was cut off for the normal's tails.
-        reach = limit / max(float(reweighted_scale(sizes, fitted)), self._least_scale)
+        reach = limit / max(
+            float(reweighted_scale(sizes, fitted, self.sample.ties)), self._least_scale
+        )
         untrimmed = self.h == len(rows) and not self.loss.reweight
         slope = 1.0 if untrimmed else truncated_variance(float(np.clip(reach, 0.5, _NO_CUTOFF)))
         return replace(self.family, scale=scale), Cut(rows, np.inf if untrimmed else limit, slope)
