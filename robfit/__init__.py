@@ -31,8 +31,9 @@ from robfit.objective.penalties import (
 )
 from robfit.objective.quantile import Quantile
 from robfit.objective.trimmed import Trimmed
+from robfit.report.comparison import Comparison
 from robfit.report.summary import Summary
-from robfit.results import Fit, Path, Stability
+from robfit.results import Fit, Path, Stability, compare
 from robfit.tuning.cross_validation import CV
 from robfit.tuning.ebic import EBIC, RobEBIC
 from robfit.tuning.wlj import WLJ
@@ -50,6 +51,7 @@ __all__ = [
     "Binomial",
     "Cauchy",
     "Classical",
+    "Comparison",
     "ElasticNet",
     "Fit",
     "GLMFamily",
@@ -81,6 +83,7 @@ __all__ = [
     "Tukey",
     "Tweedie",
     "Welsch",
+    "compare",
     "datasets",
     "fit",
     "fit_matrix",

@@ -20,7 +20,9 @@ from robfit.estimate.assessment import Assessment
 from robfit.estimate.record import Estimate, Model
 from robfit.inference.basis import Basis
 from robfit.inference.covariance import Wald
+from robfit.inference.goodness import Goodness
 from robfit.inference.prediction import Forecast
+from robfit.inference.satterthwaite import Law
 from robfit.matrix.columns import Standardization
 from robfit.matrix.solution import Solution
 from robfit.model.data import Data
@@ -75,6 +77,8 @@ KINDS: dict[str, Any] = {
     "path": Trace,
     "basis": Basis,
     "covariance": Wald,
+    "t references": Law,
+    "fit statistics": Goodness,
     "prediction errors": Forecast,
     "summary text": Description,
 } | {f"{option}={name}": kind for option, table in _OPTIONS.items() for name, kind in table.items()}

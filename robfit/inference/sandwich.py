@@ -1,0 +1,141 @@
+"""The matrices M^-1 Q M^-1 of a refit, on columns z."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from robfit.arrays import Floats, Ints
+from robfit.estimate.record import Estimate
+from robfit.inference.basis import Basis, gram, inverted
+from robfit.inference.satterthwaite import (
+    SELF_FITTED,
+    Clusters,
+    Rows,
+    cluster_sums,
+    root_of_inverse,
+)
+from robfit.model.refit import Refit, Refitter
+from robfit.objective.datafit import DataFit
+from robfit.objective.datafits import datafit_for
+from robfit.objective.families import fits_exactly
+from robfit.objective.losses import Loss, SmoothLoss
+
+_NEGLIGIBLE = 0.01  # coefficients a row, below which a wider scale is not worth a second fit
+_CROWDED = 0.1  # and above which trimming cuts off many good rows
+_LEAST_NOISE = 0.25  # fitted probabilities near one half are themselves uncertain
+
+
+@dataclass(frozen=True)
+class Sandwich:
+    datafit: DataFit
+    eta: Floats
+    z: Floats
+    added: Floats  # a variance that the scores cannot show
+    corrected: bool = False  # for small samples
+
+    @classmethod
+    def of(cls, estimate: Estimate, refit: Refit, basis: Basis, corrected: bool) -> Self:
+        """If `corrected`, allow for a robust fit that has k of n degrees of freedom to spend.
+
+        Such a fit can follow some rows closely and reject good ones, and its own scores then look
+        small. So the scores are those of a second fit, at the scale over 1 - k / n, which takes
+        these rows back but not the gross errors. The square of the way between the two is added.
+        """
+        datafit, eta, z = estimate.datafit, refit.eta, basis.rows(estimate.data.x)
+        family, (n, k), added = datafit.family, z.shape, np.zeros((z.shape[1],) * 2)
+        if fits_exactly(family, datafit.sample):  # the scores may all be 0
+            return cls(datafit, eta, z, family.scale**2 * inverted(gram(z, estimate.weights))[0])
+        loss = _second_loss(estimate, k / n) if corrected else None
+        if loss is not None:
+            kept = n if estimate.cut is None else max(estimate.cut.rows.sum(), k + 1)
+            family = replace(family, scale=family.scale / (1 - k / kept))
+            datafit = datafit_for(family, loss, datafit.sample)
+            columns = np.union1d(refit.coef.support, basis.slopes + 1)
+            second = Refitter(estimate.data, columns, estimate.weights).fit(datafit, refit.coef)
+            way = basis.from_data(second.coef.at(basis.numbers) - refit.coef.at(basis.numbers))
+            eta, added = second.eta, np.outer(way, way)
+        return cls(datafit, eta, z, added, corrected)
+
+    @cached_property
+    def _derivatives(self) -> tuple[Floats, Floats]:
+        return self.datafit.derivatives(self.eta)
+
+    @cached_property
+    def _expected(self) -> tuple[Floats, Floats]:
+        return self.datafit.expected(self.eta)
+
+    @cached_property
+    def bread(self) -> tuple[Floats, Floats]:
+        """M^-1, and as rows the directions in which M is singular."""
+        curvature = self._derivatives[1]
+        inverse, singular = inverted(gram(self.z, curvature))
+        if not (self.corrected and len(singular)):
+            return inverse, singular
+        # Rows that all lie where psi is flat still pull, and still hold their coefficient.
+        flat = np.abs(self.z @ singular.T).max(axis=1) > 1e-6 * np.abs(self.z).max(axis=1)
+        return inverted(gram(self.z, np.where(flat, self._weights, curvature)))
+
+    @cached_property
+    def _weights(self) -> Floats:
+        return np.maximum(self._expected[0], 0) * self.datafit.robustness_weights(self.eta)
+
+    @cached_property
+    def root(self) -> Floats:
+        """It makes the columns orthonormal, under the weights that the rows have in the fit."""
+        return root_of_inverse(gram(self.z, self._weights))
+
+    @cached_property
+    def _u(self) -> Floats:
+        return self.z @ self.root * np.sqrt(self._weights)[:, None]
+
+    def _around(self, meat: Floats) -> Floats:
+        return self.bread[0] @ meat @ self.bread[0] + self.added
+
+    def model(self) -> tuple[Floats, Floats]:
+        """With expectations for M and Q; and as rows the directions in which M is singular."""
+        squares, centre = self.datafit.model_scores(self.eta, self.z.shape[1])
+        bread, singular = inverted(gram(self.z, self._expected[0]))
+        total = centre @ self.z
+        return bread @ (
+            gram(self.z, squares) - np.outer(total, total)
+        ) @ bread + self.added, singular
+
+    def hc0(self) -> Floats:
+        return self._around(gram(self.z, self._derivatives[0] ** 2))
+
+    def hc3(self) -> tuple[Floats, Rows]:
+        """Each score is as if its row had been left out of the fit."""
+        leverage = np.einsum("ij,ij->i", self._u, self._u)
+        held_out = np.square(self._derivatives[0] / (1 - leverage))
+        squares = np.where(leverage < SELF_FITTED, held_out, self._expected[1])
+        return self._around(gram(self.z, squares)), Rows(self._u, self._noise())
+
+    def _noise(self) -> float:
+        """The variance of a squared score, over that of a normal one: less for two classes."""
+        if not (self.datafit.family.separable and np.isin(self.datafit.sample.y, (0, 1)).all()):
+            return 1.0
+        squares, means = self._derivatives[0] ** 2, self._expected[1]
+        ratio = np.sum(np.square(squares - means)) / (2 * means @ means)
+        return float(np.clip(np.nan_to_num(ratio, nan=1), _LEAST_NOISE, 1))
+
+    def clustered(self, codes: Ints, corrected: bool) -> tuple[Floats, Clusters]:
+        """The scores are summed in each cluster. The correction is that of vcovCL's HC1."""
+        sums, (n, k) = cluster_sums(codes, self.z * self._derivatives[0][:, None]), self.z.shape
+        factor = len(sums) / (len(sums) - 1) * (n - 1) / (n - k) if corrected else 1.0
+        return self._around(factor * sums.T @ sums), Clusters.of(
+            self._u, codes, factor, self._derivatives[0], self._weights
+        )
+
+
+def _second_loss(estimate: Estimate, share: float) -> Loss | None:
+    """For a fit with this share of coefficients a row; None if its own scores will do."""
+    loss, family = estimate.settings.loss, estimate.family
+    if not (family.linear and loss.robust and estimate.settings.scale is None and share < 1):
+        return None
+    if estimate.cut is not None:
+        return family.default_loss if share > _CROWDED and not estimate.cut.rows.all() else None
+    return (
+        loss if isinstance(loss, SmoothLoss) and not loss.convex and share > _NEGLIGIBLE else None
+    )
