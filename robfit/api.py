@@ -23,12 +23,17 @@ def fit(formula: str, data: Any, **options: Any) -> Fit:
     data : frame or mapping of arrays
         Of pandas, polars or Arrow. A column may be a matrix.
     loss : str or loss, default "auto"
-        "auto" is Tukey's; it is Huber's for the binomial, and for counts of which over two thirds
+        "auto" is Tukey's, on a scale that varies from row to row if the data show that it does.
+        It is Huber's for the binomial, and for counts of which over two thirds
         are 0 and most others 1. The smooth losses are "tukey" ("bisquare"), "huber", "welsch",
         "cauchy" and "hampel", or ``Tukey(c=)``, ``Tukey(efficiency=)`` and so on. Others are "lad"
         and ``Quantile(tau)``; "lts" and ``Trimmed(keep=)``; and "classical" ("ls"), which is least
         squares or maximum likelihood.
-    penalty : str or penalty, default "scad"
+    penalty : str or penalty, default "auto"
+        "auto" is the simplest fit that predicts about as well as the best: SCAD's refit, a refit
+        on more terms, or a shrunken fit. It is SCAD if `lam`, `relax`, `l1_bound` or `limits` is
+        given, and under the check and trimmed losses. "learned" is the fit under a prior learned
+        from the data. The others are
         "scad" ``SCAD(a=, alpha=)``, "mcp" ``MCP(a=, alpha=)``, "lasso", "enet"
         ``ElasticNet(alpha=)`` with one alpha or several, "ridge", "adaptive" (the adaptive lasso)
         or "none".
@@ -54,6 +59,8 @@ def fit(formula: str, data: Any, **options: Any) -> Fit:
         From a term's name to the factor on its penalty, used as given. Other terms have 1.
     group_terms : bool, default True
         A factor, polynomial or spline enters or leaves whole. False selects single columns.
+    hierarchy : bool, default True
+        An interaction is selected only with those of its lower terms that the formula has.
     l1_bound : float, optional
         The side constraint ``sum(abs(beta)) <= l1_bound`` on the penalized coefficients.
     limits : (lower, upper) or mapping, optional

@@ -20,22 +20,26 @@ class Assessment:
     error: float  # the mean squared error out of sample, if the learned fit is right
     chance: float  # that it is
     forgone: float  # the share by which the learned fit's error would be smaller, on average
-    prior_variances: Floats | None = None  # of the standardized columns, for the learned fit itself
+    noise: float  # the learned fit's dispersion
+    prior_variances: Floats | None = None  # of the standardized columns, if the fit is shrunken
 
     @classmethod
     def of(cls, problem: Problem, fit: Refit) -> Self | None:
-        """None unless there is a learned fit, and the fit is that or a refit."""
+        """None unless there is a learned fit, and the fit is a shrunken one of its or a refit."""
         learned, data, settings = problem.start.learned, problem.data, problem.settings
         if learned is None or not (settings.relax or settings.penalty.dense):
             return None
         columns, support = learned.model.columns, data.whole_groups(fit.coef.support)
+        variances = np.zeros(len(columns))
+        variances[learned.model.active] = learned.mixture.prior.variance
         if not settings.relax and len(support) + data.intercept >= len(learned.model.active):
-            variances = np.zeros(len(columns))
-            variances[learned.model.active] = learned.mixture.prior.variance
-            return cls(Candidates(learned, support[:0]).error, 1.0, 0.0, variances)
+            return cls(Candidates(learned, support[:0]).error, 1.0, 0.0, learned.noise, variances)
         order = nested_supports(learned, columns.groups_in(support), 0, np.inf)[0][0]
         fits, ridge = Candidates(learned, order), problem.shrinkage.scales[:, RIDGE]
         precision = ridge[columns.group_of[order]] * problem.datafit.total / learned.noise
-        missed = fits.distance(fits.ridge(precision * (not settings.relax)).held_out, fits.learned)
+        precision *= not settings.relax
+        variances[order[precision > 0]] = 1 / precision[precision > 0]
+        missed = fits.distance(fits.ridge(precision).held_out, fits.learned)
         chance = 1.0 if settings.penalty.dense else learned_chance(data, learned, support, fit.eta)
-        return cls(fits.error * (1 + missed), chance, (2 * chance - 1) * missed / (1 + missed))
+        errors = fits.error * (1 + missed), chance, (2 * chance - 1) * missed / (1 + missed)
+        return cls(*errors, learned.noise, None if settings.relax else variances)

@@ -106,7 +106,10 @@ class Data:
             return columns
         touched = np.zeros(len(self.factors), dtype=bool)
         touched[np.searchsorted(self.starts, columns - 1, side="right") - 1] = True
-        lower = [(self.margins or {}).get(group, columns[:0]) for group in np.flatnonzero(touched)]
+        lower = [
+            (self.margins or {}).get(group, columns[:0])
+            for group in np.flatnonzero(touched).tolist()
+        ]
         return np.unique(np.concatenate([self.columns_of(touched), *lower]))
 
 

@@ -97,7 +97,7 @@ class _Directions:
         starts = np.append(
             np.flatnonzero(np.diff(np.append(group, -1), prepend=-2)), len(group) + 1
         )
-        margins = {
+        margins: dict[int, Ints] = {
             place: np.searchsorted(candidates, lower) + 1
             for place, first in enumerate(starts[:-2])
             if (lower := (data.margins or {}).get(group[first] - 1)) is not None

@@ -11,6 +11,7 @@ from robfit.arrays import Floats, Ints
 from robfit.design import Design
 from robfit.estimate.record import Estimate, Model
 from robfit.inference.covariance import Wald
+from robfit.inference.posterior import POSTERIOR
 from robfit.inference.significance import coefficient_tests
 from robfit.matrix.solution import Solution
 from robfit.objective.families import Family
@@ -43,10 +44,13 @@ def wald_summary(
     design: Design, model: Model, about: Description, wald: Wald, level: float, most: int | None
 ) -> Summary:
     columns = {"estimate": model.coef.at(wald.numbers)}
-    if model.shrunk:
+    if model.shrunk and wald.kind != POSTERIOR:
         columns["refit"] = wald.coef
     columns |= coefficient_tests(wald, level)
-    remarks = [*_wald_remarks(model, wald, columns["std_error"]), model.settings.loss.remark]
+    remarks = [
+        *_wald_remarks(model, wald, columns["std_error"], len(design.names)),
+        model.settings.loss.remark,
+    ]
     return _summary(design, about, wald.numbers, columns, wald.references[1], level, most, remarks)
 
 
@@ -152,7 +156,10 @@ def _heading(design: Design, estimate: Estimate) -> list[str]:
     if settings.penalty.penalizes:
         chosen = len(np.unique(design.term_of[estimate.coef.support - 1]))
         terms = f"{chosen:,} of {counted(len(design.term_names), 'term')} selected"
-        lines.append(f"lambda = {estimate.penalized.lam:.4g} {estimate.path.rule}   {terms}")
+        tuning = f"lambda = {estimate.penalized.lam:.4g} {estimate.path.rule}"
+        if settings.penalty.dense:
+            tuning = "Refit on the terms that the prior picks" if settings.relax else "Shrunken fit"
+        lines.append(f"{tuning}   {terms}")
     return [line for line in lines if line]
 
 
@@ -160,20 +167,25 @@ def _event(design: Design) -> str:
     return f"   Event: {design.y_levels[-1]}" if design.y_levels else ""
 
 
-def _wald_remarks(model: Model, wald: Wald, errors: Floats) -> list[str]:
+def _wald_remarks(model: Model, wald: Wald, errors: Floats, width: int) -> list[str]:
     if not len(wald.numbers):
         return ["The model has no coefficients."]
     if wald.obstacle:
         return [] if model.separated else [f"No Wald intervals: {wald.obstacle}."]
+    if wald.kind == POSTERIOR:
+        return [
+            "Estimates are shrunk. Intervals are the posterior's, and hold on average over the terms."
+        ]
     settings, remarks = model.settings, []
     refit = "robust refit" if settings.loss.robust else "refit"
     if settings.penalty.penalizes and not len(model.coef.support):
         remarks.append("No term is selected.")
     elif model.shrunk:
+        selects = settings.penalty.selects or (settings.penalty.dense and len(model.slopes) < width)
         remarks.append(
             f"Estimates are shrunk; tests and intervals are for the unpenalized {refit}."
         )
-        remarks += ["They take the selection as given."] * settings.penalty.selects
+        remarks += ["They take the selection as given."] * selects
     elif settings.penalty.penalizes and model.coef.lam:
         given = "intervals take that selection as given"
         remarks.append(f"Estimates are the {refit} on the selected terms; {given}.")
@@ -189,5 +201,7 @@ def _wald_remarks(model: Model, wald: Wald, errors: Floats) -> list[str]:
     if np.isnan(stretch[np.isfinite(errors)]).any():
         remarks.append("No test where a coefficient rests on single clusters.")
     if np.isnan(errors).any():
-        remarks.append("No standard error where a column is aliased or rests on outliers alone.")
+        remarks.append(
+            "No standard error where a column is aliased, at a limit or rests on outliers alone."
+        )
     return remarks

@@ -12,16 +12,22 @@ from robfit.inference.outliers import KINDS, Outliers, r_squared
 from robfit.report.concerns import concerns
 from robfit.report.wording import counted, some
 
+_ONE_SIDED = 0.02  # of the rows: the excess of outliers on one side that is worth a line
+_CLEARLY = 0.1
+
 
 def findings(design: Design, estimate: Estimate) -> list[str]:
     outliers = Outliers(estimate)
     lines = [
         _goodness(design, estimate, outliers.flagged),
+        _uneven(estimate),
         _outliers(design, outliers),
+        _one_sided(design, estimate, outliers),
         _flagged_levels(design, outliers.flagged),
         _leverage(design, estimate),
         _aliased(design, estimate),
         _at_limits(design, estimate),
+        _forgone(estimate),
         *design.notes,
         *concerns(design, estimate),
     ]
@@ -41,6 +47,37 @@ def _goodness(design: Design, estimate: Estimate, flagged: Bools) -> str:
     fitted = counted(len(estimate.selected), "coefficient")
     dispersion = f"   Dispersion: {family.scale**2:.4g}" if family.has_scale else ""
     return f"{name}: {deviance:.5g} with {fitted} on {rows}{dispersion}"
+
+
+def _uneven(estimate: Estimate) -> str:
+    if estimate.spread is None:
+        return ""
+    low, high = estimate.family.scale * np.quantile(estimate.sample.spread, [0.05, 0.95])
+    return f"The noise is uneven: rows are judged on scales from {low:.3g} to {high:.3g}."
+
+
+def _one_sided(design: Design, estimate: Estimate, outliers: Outliers) -> str:
+    """Many outliers on one side move the observed mean, which the user may be after."""
+    signs, sample = np.sign(outliers.scores[outliers.flagged]), estimate.sample
+    if not estimate.settings.loss.robust or abs(signs.sum()) < max(_ONE_SIDED * len(sample), 5):
+        return ""
+    means = estimate.family.mean(estimate.eta), sample.y
+    fitted, observed = (np.average(values, weights=sample.weights) for values in means)
+    side = "above" if signs.sum() > 0 else "below"
+    return (
+        f"The outliers lie mostly {side} the fit: the fitted mean of {design.response} is "
+        f"{fitted:.4g}, and the observed one {observed:.4g}."
+    )
+
+
+def _forgone(estimate: Estimate) -> str:
+    assessment = estimate.assessment
+    if assessment is None or estimate.settings.penalty.dense or assessment.forgone < _CLEARLY:
+        return ""
+    return (
+        'More terms, shrunk, would predict better: penalty="auto" should lower the mean squared '
+        f"error by about {assessment.forgone:.0%}."
+    )
 
 
 def _dropped(design: Design) -> str:

@@ -19,6 +19,7 @@ from robfit.inference.goodness import Goodness
 from robfit.inference.hypotheses import linear_test, nested_test
 from robfit.inference.influence import Expansion, diagnostics
 from robfit.inference.outliers import KINDS, Outliers
+from robfit.inference.posterior import intervals_of
 from robfit.inference.prediction import Forecast, confidence_bounds
 from robfit.inference.predictors import Predictors
 from robfit.inference.significance import coefficient_tests, term_tests
@@ -914,7 +915,7 @@ class Fit(Result):
 
     @cached_property
     def _sandwich(self) -> Wald:
-        return Wald.of(self._estimate, asymptotic=self._asymptotic)
+        return intervals_of(self._estimate, asymptotic=self._asymptotic)
 
     @cached_property
     def _term_tests(self) -> dict[str, Any]:
@@ -957,7 +958,7 @@ class Fit(Result):
     def _wald(self, kind: str, cluster: Any) -> Wald:
         if kind == "sandwich" and cluster is None:
             return self._sandwich
-        return Wald.of(self._clustered(cluster), kind, self._asymptotic)
+        return intervals_of(self._clustered(cluster), kind, self._asymptotic)
 
     def _clustered(self, cluster: Any) -> Estimate:
         """The estimate, with these clusters in place of its own."""

@@ -68,9 +68,8 @@ class _ByColumns(NormalModel):
         root = self._root = _inverse_root(self.gram / noise + np.diag(1 / variance))
         step = root.T @ (root @ (self._cross - self.gram @ mean)) / noise
         coef, left = mean + step, np.einsum("ij,ij->j", root, root)
-        squares = max(
-            self._total - coef @ (2 * self._cross - self.gram @ coef), 1e-14 * self._total
-        )
+        explained = float(coef @ (2 * self._cross - self.gram @ coef))
+        squares = max(self._total - explained, 1e-14 * self._total)
         volume = np.log(variance).sum() - 2 * np.log(np.diag(root)).sum()
         deviance = squares / noise + step**2 @ (1 / variance) + volume
         return Posterior(coef, step / variance, (1 - left / variance) / variance, squares, deviance)

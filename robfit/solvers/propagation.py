@@ -72,7 +72,7 @@ def propagate(
     model: NormalModel, prior: Prior, rows: float, steps: int, tolerance: float
 ) -> Mixture:
     """Iterate until the fit moves by less than `tolerance` noise variances a row."""
-    before = np.inf
+    before: Floats | float = np.inf
     for step in range(steps):
         posterior = model.posterior(prior.mean, prior.variance, prior.noise)
         freedom = float(posterior.precision @ prior.variance)

@@ -36,7 +36,7 @@ def few_terms_suffice(data: Data, settings: Settings, cells: Cells, start: Start
     weights, chosen = weights * kept, np.setdiff1d(coef.support, data.free)
     scores = np.where(weights > 0, weights * (target + sample.offset - eta), 0)
     scores = (scores / np.sqrt(scores @ scores + 1e-300)).astype(np.float32)
-    others = np.count_nonzero(cells.inverse_sds) - len(coef.support)
+    others = int(np.count_nonzero(cells.inverse_sds)) - len(coef.support)
     squares, chance = np.square(z @ scores * cells.inverse_sds), _LEFT_OVER / max(others, 1)
     if others > 0 and (
         squares.sum() > chdtri(others, _LEFT_OVER) or squares.max() > chdtri(1, 10 * chance)

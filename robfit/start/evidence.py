@@ -76,4 +76,4 @@ def rejection_deviance(sample: Sample, kept: Floats) -> float:
     spread = max(float(reweighted_scale(centred, 0, sample.ties)), 1e-150)
     cauchy = 2 * np.log(np.pi * spread) + 4 * np.log(np.hypot(1, centred / spread))
     rows = (1 - kept) @ cauchy - kept @ np.log(sample.weights)
-    return float(rows) + choice_deviance(np.sum(1 - kept), len(kept))
+    return float(rows) + choice_deviance(float(np.sum(1 - kept)), len(kept))

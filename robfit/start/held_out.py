@@ -118,7 +118,7 @@ class Judge:
 
     def _first_prior(self, active: Ints, family: Family, kept: Floats, eta: Floats) -> Prior:
         weights, target = working_regression(family, self.data.sample, eta)
-        weights, rows = weights * kept, np.count_nonzero(kept)
+        weights, rows = weights * kept, int(np.count_nonzero(kept))
         mean = weights @ np.where(weights > 0, target, 0) / weights.sum()
         unit = target_variance(weights, target) + mean**2 * (not self.data.intercept)
         learns = self.settings.scale is None and family.scale_range()[1] == np.inf

@@ -29,8 +29,10 @@ def nested_supports(
         model.weights @ fitted**2,
     )
     left, factor = np.diag(gram).copy(), np.empty((len(pool), len(pool)))
-    least, taken, rank, steps = _SPANNED * left + 1e-300, np.zeros(len(groups), bool), 0, []
-    joining, distances = first, []
+    least, taken, rank = _SPANNED * left + 1e-300, np.zeros(len(groups), bool), 0
+    steps: list[Ints] = []
+    distances: list[float] = []
+    joining = first
     while True:
         places = np.unique(np.searchsorted(groups, joining))
         places, added = places[~taken[places]], []

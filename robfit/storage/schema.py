@@ -21,6 +21,7 @@ from robfit.estimate.record import Estimate, Model
 from robfit.inference.basis import Basis
 from robfit.inference.covariance import Wald
 from robfit.inference.goodness import Goodness
+from robfit.inference.posterior import WidePosterior
 from robfit.inference.prediction import Forecast
 from robfit.inference.satterthwaite import Law
 from robfit.matrix.columns import Standardization
@@ -77,6 +78,7 @@ KINDS: dict[str, Any] = {
     "path": Trace,
     "basis": Basis,
     "covariance": Wald,
+    "posterior covariance": WidePosterior,
     "t references": Law,
     "fit statistics": Goodness,
     "prediction errors": Forecast,

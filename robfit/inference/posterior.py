@@ -1,0 +1,69 @@
+"""Intervals for a shrunken fit that cannot be refitted: those of its normal posterior."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from robfit.arrays import Floats
+from robfit.errors import InputError
+from robfit.estimate.record import Estimate
+from robfit.inference.basis import Basis, gram, inverted
+from robfit.inference.covariance import Wald
+
+POSTERIOR = "posterior"
+_MOST_COEFFICIENTS = 5000  # whose covariance matrix is formed
+
+
+def intervals_of(estimate: Estimate, kind: str = "sandwich", asymptotic: bool = False) -> Wald:
+    """Wald's, unless the fit is under a learned prior and its refit is unstable or infinite."""
+    assessment = estimate.assessment
+    if assessment is None or assessment.prior_variances is None or kind != "sandwich":
+        return Wald.of(estimate, kind, asymptotic)
+    few = len(estimate.slopes) <= estimate.data.most_terms
+    if few and not (wald := Wald.of(estimate, kind, asymptotic)).obstacle:
+        return wald
+    numbers, datafit = estimate.selected, estimate.datafit
+    basis, prior = Basis.of(estimate, numbers), assessment.prior_variances[numbers]
+    z = basis.rows(estimate.data.x)
+    weights = datafit.irls_weights(estimate.eta) / assessment.noise
+    known = POSTERIOR, 0, numbers, estimate.coef.at(numbers), basis
+    determined = np.empty((0, len(numbers)))
+    if len(numbers) <= len(z):
+        return Wald(*known, inverted(gram(z, weights) + np.diag(1 / prior))[0], determined)
+    z *= np.sqrt(weights)[:, None]
+    factor = np.linalg.cholesky(z * prior @ z.T + np.eye(len(z)))
+    return WidePosterior(
+        *known, solve_triangular(factor, z * prior, lower=True), determined, prior=prior
+    )
+
+
+@dataclass(frozen=True)
+class WidePosterior(Wald):
+    """With more columns than rows, the covariance is diag(prior) - inner' inner."""
+
+    prior: Floats = field(kw_only=True)
+
+    def variances(self, z: Floats) -> Floats:
+        return np.maximum(z**2 @ self.prior - np.square(z @ self.inner.T).sum(axis=1), 0)
+
+    @property
+    def errors(self) -> Floats:
+        basis = self.basis
+        errors = (
+            np.sqrt(np.maximum(self.prior - np.square(self.inner).sum(axis=0), 0)) / basis.spread
+        )
+        if self.numbers[0] == 0:
+            errors[0] = np.sqrt(
+                self.variances(np.append(1, -basis.centre[1:] / basis.spread[1:])[None])
+            )[0]
+        return errors
+
+    def covariance_in(self, units: Floats) -> Floats:
+        if len(units) > _MOST_COEFFICIENTS:
+            raise InputError(
+                f"The fit has {len(units):,} coefficients, and the limit for their covariance matrix "
+                f'is {_MOST_COEFFICIENTS:,}. Use confint(), or penalty="scad" for few terms.'
+            )
+        inner = np.diag(self.prior) - self.inner.T @ self.inner
+        return self.basis.to_data(self.basis.to_data(inner).T) / np.outer(units, units)
