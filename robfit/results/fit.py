@@ -19,6 +19,7 @@ from robfit.inference.goodness import Goodness
 from robfit.inference.hypotheses import linear_test, nested_test
 from robfit.inference.influence import Expansion, diagnostics
 from robfit.inference.outliers import KINDS, Outliers
+from robfit.inference.posterior import intervals_of
 from robfit.inference.prediction import Forecast, confidence_bounds
 from robfit.inference.predictors import Predictors
 from robfit.inference.significance import coefficient_tests, term_tests
@@ -51,6 +52,7 @@ from robfit.results.rows import (
     checked_type,
     errors_on_scale,
     linear_predictor,
+    mean_bounds,
     on_scale,
     prior_weights,
     refuse_without_rows,
@@ -92,7 +94,8 @@ class Fit(Result):
     Examples
     --------
     >>> import robfit
-    >>> m = robfit.fit("stack.loss ~ .", robfit.datasets.load("stackloss"), penalty="none")
+    >>> stackloss = robfit.datasets.load("stackloss")
+    >>> m = robfit.fit("stack.loss ~ .", stackloss, loss="tukey", penalty="none")
     >>> m.coef.round(2).to_dict()
     {'(Intercept)': -41.52, 'Air.Flow': 0.94, 'Water.Temp': 0.58, 'Acid.Conc.': -0.11}
     """
@@ -135,7 +138,7 @@ class Fit(Result):
 
     @property
     def scale(self) -> float:
-        """The residual scale: the root of the Gamma's dispersion, and 1 for counts and classes."""
+        """The residual scale: the root of a GLM's dispersion phi, or 1 if it has none."""
         return float(self.family.scale)
 
     @property
@@ -304,7 +307,9 @@ class Fit(Result):
             table["se"] = errors_on_scale(type, family, wald, rows, columns)
         if wald and interval == "confidence":
             bounds = confidence_bounds(wald, rows.x, columns, rows.offset, level)
-            table["lower"], table["upper"] = (on_scale(type, design, family, b) for b in bounds)
+            table["lower"], table["upper"] = (
+                bounds if type == "link" else mean_bounds(family, *bounds)
+            )
         elif interval:
             same = newdata is None and weights is None
             prior = self._estimate.sample.weights if same else self._prior(newdata, rows, weights)
@@ -632,8 +637,7 @@ class Fit(Result):
         """
         valid = ("subsamples", "false_selections", "terms", "seed", *_WORK)
         settings = settings_for(self._model.settings, settings, valid, "stability()")
-        # The settings as given, since the automatic penalty selects by SCAD.
-        estimate = replace(self._clustered(cluster), settings=self._options.settings)
+        estimate = self._clustered(cluster)
         return Stability(**vars(stability(self._design, estimate, **settings)))
 
     def update(self, formula: str | None = None, data: Any = None, **options: Any) -> "Fit":
@@ -911,7 +915,7 @@ class Fit(Result):
 
     @cached_property
     def _sandwich(self) -> Wald:
-        return Wald.of(self._estimate, asymptotic=self._asymptotic)
+        return intervals_of(self._estimate, asymptotic=self._asymptotic)
 
     @cached_property
     def _term_tests(self) -> dict[str, Any]:
@@ -954,7 +958,7 @@ class Fit(Result):
     def _wald(self, kind: str, cluster: Any) -> Wald:
         if kind == "sandwich" and cluster is None:
             return self._sandwich
-        return Wald.of(self._clustered(cluster), kind, self._asymptotic)
+        return intervals_of(self._clustered(cluster), kind, self._asymptotic)
 
     def _clustered(self, cluster: Any) -> Estimate:
         """The estimate, with these clusters in place of its own."""

@@ -16,7 +16,7 @@ from robfit.inference.covariance import Wald
 from robfit.inference.terms import term_errors, term_parts
 from robfit.matrix.solution import Solution
 from robfit.objective.families import Family, Response
-from robfit.objective.glm import Binomial
+from robfit.objective.glm import Binomial, QuasiBinomial
 from robfit.objective.sample import Sample
 
 
@@ -95,7 +95,7 @@ def linear_predictor(coef: Solution, rows: NewRows, columns: Ints) -> Floats:
 def checked_type(given: Any, family: Family, *others: str) -> str:
     kind = one_of("type", given, ("response", "link", "class", *others))
     wanted = f'"response" or "link"; the {family.label} family has no classes'
-    require(kind != "class" or isinstance(family, Binomial), "type", given, wanted)
+    require(kind != "class" or isinstance(family, Binomial | QuasiBinomial), "type", given, wanted)
     return kind
 
 
@@ -103,11 +103,21 @@ def on_scale(kind: str, design: Design, family: Family, eta: Floats) -> Any:
     """Linear predictors as they are, as means, or as the response's own labels."""
     if kind == "link":
         return eta
-    mean = np.where(np.isnan(eta), np.nan, family.mean(np.nan_to_num(eta)))
+    mean = np.where(family.has_mean(eta), family.mean(np.nan_to_num(eta)), np.nan)
     if kind == "response":
         return mean
     labels = pd.Series(design.y_levels or (0, 1))
     return labels.reindex(np.where(np.isnan(eta), -1, mean > 0.5)).array
+
+
+def mean_bounds(family: Family, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+    """From bounds on eta. The inverse link turns them round, and has an infinite mean at 0."""
+    means = [
+        np.where(family.has_mean(eta), family.mean(np.nan_to_num(eta)), np.inf)
+        for eta in (lower, upper)
+    ]
+    known = family.has_mean(lower) | family.has_mean(upper)
+    return np.where(known, np.minimum(*means), np.nan), np.where(known, np.maximum(*means), np.nan)
 
 
 def checked_sample(design: Design, family: Family, rows: NewRows, weights: Floats) -> Sample:
