@@ -68,9 +68,9 @@ def _coefficients(estimate: Estimate) -> float:
 
 
 def _dispersions(estimate: Estimate) -> int:
-    """1 if the family has a scale, or the fit has estimated a parameter of it."""
-    family = estimate.family
-    return int(family.has_scale or family != estimate.settings.family)
+    """The scale if the family has one, and 1 if the fit has estimated another parameter of it."""
+    family, given = estimate.family, estimate.settings.family
+    return family.has_scale + (replace(family, scale=given.scale) != given)
 
 
 def _loglik(estimate: Estimate, deviance: float) -> float:
