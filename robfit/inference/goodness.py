@@ -76,6 +76,8 @@ def _dispersions(estimate: Estimate) -> int:
 def _loglik(estimate: Estimate, deviance: float) -> float:
     """That of the saturated model less half the scaled deviance. The dispersion is R's."""
     family, y, weights = estimate.family, estimate.data.sample.y, estimate.data.sample.weights
+    if not family.has_likelihood:
+        return np.nan
     if not isinstance(family, GLMFamily):
         n = len(y)
         return float(np.log(weights).sum() - n * (np.log(2 * np.pi * deviance / n) + 1)) / 2

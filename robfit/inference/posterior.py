@@ -62,8 +62,8 @@ class WidePosterior(Wald):
     def covariance_in(self, units: Floats) -> Floats:
         if len(units) > _MOST_COEFFICIENTS:
             raise InputError(
-                f"The fit has {len(units):,} coefficients, and the limit for their covariance matrix "
-                f'is {_MOST_COEFFICIENTS:,}. Use confint(), or penalty="scad" for few terms.'
+                f"The fit has {len(units):,} coefficients, and a covariance matrix has at most "
+                f'{_MOST_COEFFICIENTS:,}. Use confint(), or penalty="scad" for few terms.'
             )
         inner = np.diag(self.prior) - self.inner.T @ self.inner
         return self.basis.to_data(self.basis.to_data(inner).T) / np.outer(units, units)

@@ -36,6 +36,7 @@ class Family(Extensible, ABC):
     scale: float = field(default=1.0, kw_only=True, repr=False)  # the dispersion's square root
     custom: ClassVar[dict[str, type]] = {}
     default_loss: ClassVar[SmoothLoss] = Tukey()
+    has_likelihood: ClassVar[bool] = True  # False if it gives only a mean and a variance
     has_scale: ClassVar[bool] = False  # is `scale` a parameter?
     separable: ClassVar[bool] = False  # can a few terms fit every row exactly, at infinity?
 

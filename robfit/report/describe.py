@@ -121,7 +121,7 @@ def ratio_name(family: Family) -> str:
     if np.isclose(mean, expit(1)):
         return "Odds ratio"
     if np.isclose(mean, np.exp(1)):
-        return "Mean ratio" if family.has_scale else "Rate ratio"
+        return "Mean ratio" if family.has_scale and family.has_likelihood else "Rate ratio"
     return "exp(Estimate)"
 
 
@@ -173,9 +173,7 @@ def _wald_remarks(model: Model, wald: Wald, errors: Floats, width: int) -> list[
     if wald.obstacle:
         return [] if model.separated else [f"No Wald intervals: {wald.obstacle}."]
     if wald.kind == POSTERIOR:
-        return [
-            "Estimates are shrunk. Intervals are the posterior's, and hold on average over the terms."
-        ]
+        return ["Estimates are shrunk. The posterior's intervals hold on average over the terms."]
     settings, remarks = model.settings, []
     refit = "robust refit" if settings.loss.robust else "refit"
     if settings.penalty.penalizes and not len(model.coef.support):

@@ -49,7 +49,7 @@ def nested_supports(
             return steps, np.array(distances)
         taken[places] = True
         steps.append(np.array(added, dtype=int))
-        distances.append(distance)
+        distances.append(float(distance))
         gains = np.where(left > least, cross**2 / np.maximum(left, least), 0)
         gains = np.add.reduceat(gains, starts[:-1]) / np.sqrt(np.maximum(columns.ranks[groups], 1))
         if distance <= enough or not np.any(gains * ~taken):

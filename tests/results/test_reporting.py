@@ -207,3 +207,9 @@ def test_margins_without_the_package(model, monkeypatch):
     monkeypatch.setitem(sys.modules, "marginaleffects.classes", None)
     with pytest.raises(ImportError, match="effects"):
         model.margins()
+
+
+def test_a_quasi_family_has_rate_ratios_but_no_likelihood():
+    model = robfit.fit("y ~ x1", small_frame("poisson"), family="quasipoisson", penalty="none")
+    assert np.isnan([model.loglik, model.aic, model.bic]).all() and model.deviance > 0
+    assert "Rate ratio" in str(model.summary(exponentiate=True))

@@ -223,6 +223,7 @@ class QuasiPoisson(PowerFamily):
     'Quasi-Poisson (log link)'
     """
 
+    has_likelihood = False
     link: str = "log"
 
     @property

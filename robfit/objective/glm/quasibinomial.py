@@ -59,6 +59,7 @@ class QuasiBinomial(Proportions):
     'Quasi-binomial (logit link)'
     """
 
+    has_likelihood = False
     # The law's trials for each unit of weight; 0 if weights only multiply the losses of classes.
     grain: float = field(default=1.0, kw_only=True, repr=False)
     least_scale: float = field(default=0.0, kw_only=True, repr=False, compare=False)
