@@ -55,6 +55,9 @@ def fit(formula: str, data: Any, **options: Any) -> Fit:
         False penalizes coefficients in the data's units. Results are always in those units.
     unpenalized : str or list of str, optional
         Terms that are always in the model and never shrunk.
+    treatment : str or list of str, optional
+        Terms whose effect is the question. They are unpenalized, and so are the terms that predict
+        them (double selection).
     penalty_factor : mapping, optional
         From a term's name to the factor on its penalty, used as given. Other terms have 1.
     group_terms : bool, default True

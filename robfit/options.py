@@ -102,7 +102,9 @@ def fit_options(given: Mapping[str, Any], design: Design) -> Options:
     settings = _settings(given, design, penalty, rule.relaxes and penalty.selects)
     if penalty.dense:
         _check_learned(settings)
-    tuned = any(given.get(name) is not None for name in ("lam", "relax", "l1_bound"))
+    # One effect needs unshrunk controls, and a learned prior would fit the clusters' own errors.
+    others = ("lam", "relax", "l1_bound", "treatment", "cluster")
+    tuned = any(given.get(name) is not None for name in others)
     if _is_auto(given.get("penalty", "auto")) and settings.learns and not tuned:
         rule = Automatic()
     if isinstance(rule, Fixed):
@@ -153,6 +155,7 @@ def _settings(given: Mapping[str, Any], design: Design, penalty: Penalty, relax:
     if values.get("leverage") is not None:
         values["leverage"] = _chosen("leverage", values["leverage"], Leverage, LEVERAGES)
     values["unpenalized"] = _names(values.get("unpenalized"))
+    values["treatment"] = _names(values.get("treatment"))
     values["penalty_factor"] = _factors(values.get("penalty_factor"))
     values["limits"] = checked_limits(values.get("limits"))
     values["penalty"], values["family"] = penalty, family

@@ -13,6 +13,7 @@ from robfit.tuning.adaptive import penalized_problem
 from robfit.tuning.alphas import best_choice
 from robfit.tuning.rules import Trace
 from robfit.tuning.tracing import Tracer
+from robfit.tuning.treatment import with_treatments
 
 
 def fit(call: Call) -> tuple[Design, Options, Estimate]:
@@ -21,6 +22,7 @@ def fit(call: Call) -> tuple[Design, Options, Estimate]:
     data = Data.of(
         design, options.settings, options.rule.units(design, call.data), call.clusters(design)
     )
+    data = with_treatments(data, design, options.settings)
     return design, options, estimate(data, options)
 
 
@@ -36,7 +38,9 @@ def path(call: Call) -> tuple[Design, Trace]:
     """The same up to the tuning, in whose place every lambda's solution is kept."""
     design = call.design()
     settings, lams = path_options(call.options, design)
-    data = Data.of(design, settings, clusters=call.clusters(design))
+    data = with_treatments(
+        Data.of(design, settings, clusters=call.clusters(design)), design, settings
+    )
     start = path_start(data, settings)
     tracer = Tracer(penalized_problem(data, settings, start))
     return design, Trace.of(tracer.problem, tracer.best(tracer.grid() if lams is None else lams))

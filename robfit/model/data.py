@@ -49,9 +49,9 @@ class Data:
             starts = np.append(np.flatnonzero(first), p)
         factors = np.full(len(starts) - 1, float(settings.penalty.penalizes))
         for name, factor in (settings.penalty_factor or {}).items():
-            factors[_groups_named(design, starts, "penalty_factor", name)] = factor
+            factors[groups_named(design, starts, "penalty_factor", name)] = factor
         for name in settings.unpenalized:
-            factors[_groups_named(design, starts, "unpenalized", name)] = 0
+            factors[groups_named(design, starts, "unpenalized", name)] = 0
         excluded = np.zeros(0, dtype=int)
         data = cls(design.x, sample, design.intercept, starts, factors, excluded, units, clusters)
         if settings.limits is not None:
@@ -129,7 +129,7 @@ def _limited(data: Data, design: Design, given: Limits) -> dict[str, Any]:
     p = len(design.names)
     limits, singles = np.repeat([[-np.inf], [np.inf]], p + 1, axis=1), np.arange(p + 1)
     for name, pair in given.items() if isinstance(given, Mapping) else [(None, given)]:
-        columns = singles[:-1] if name is None else _groups_named(design, singles, "limits", name)
+        columns = singles[:-1] if name is None else groups_named(design, singles, "limits", name)
         limits[:, columns + 1] = np.array(pair)[:, None]
     sizes = np.diff(data.starts)
     group_of = np.repeat(np.arange(len(sizes)), sizes)
@@ -144,7 +144,7 @@ def _limited(data: Data, design: Design, given: Limits) -> dict[str, Any]:
     return {"starts": starts, "factors": data.factors[group_of[starts[:-1]]], "limits": limits}
 
 
-def _groups_named(design: Design, starts: Ints, argument: str, name: str) -> Ints:
+def groups_named(design: Design, starts: Ints, argument: str, name: str) -> Ints:
     """The groups that a term's or a coefficient's name stands for."""
     for spelling in (name, name.replace("`", "")):
         named = (design.term_names == spelling)[design.term_of]

@@ -35,6 +35,7 @@ class Settings:
     n_jobs: int = 1
     progress: Progress = "auto"
     hierarchy: bool = False
+    treatment: tuple[str, ...] = ()
     adaptive_loss: bool = False  # was the loss left to "auto"?
 
     def __post_init__(self) -> None:

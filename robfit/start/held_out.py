@@ -121,6 +121,7 @@ class Judge:
         weights, rows = weights * kept, int(np.count_nonzero(kept))
         mean = weights @ np.where(weights > 0, target, 0) / weights.sum()
         unit = target_variance(weights, target) + mean**2 * (not self.data.intercept)
+        unit = max(unit, family.scale**2 * rows / weights.sum())  # a constant target has none
         learns = self.settings.scale is None and family.scale_range()[1] == np.inf
         noise, groups = family.scale**2, self.columns.group_of[active]
         prior = Prior.initial(

@@ -6,6 +6,7 @@ import numpy as np
 
 from robfit.errors import InputError
 from robfit.matrix.solution import Solution
+from robfit.model.clustering import between_shares
 from robfit.model.data import Data
 from robfit.model.refit import Refit
 from robfit.model.settings import Settings
@@ -44,15 +45,28 @@ def initial_estimate(data: Data, settings: Settings) -> Start:
 def _from_search(
     data: Data, settings: Settings, part: Data, search: Search, found: Candidates
 ) -> Start:
-    start = uneven(
-        data, settings, refine(data, settings, search.coefficients(found), settings.family)
-    )
-    if not settings.learns:
+    coef = _within_clusters(data, search.coefficients(found))
+    start = uneven(data, settings, refine(data, settings, coef, settings.family))
+    if not settings.learns or (data.clusters is not None and not settings.penalty.dense):
         return start
     seen = with_spread(part, start)
     if not settings.penalty.dense and few_terms_suffice(seen, settings, search.cells, start):
         return start
     return reconsidered(with_spread(data, start), settings, start)
+
+
+def _within_clusters(data: Data, coef: Solution) -> Solution:
+    """Without the penalized terms that vary between clusters, whose shared errors they may fit."""
+    if data.clusters is None or not len(slopes := np.setdiff1d(coef.support, data.free)):
+        return coef
+    x, ones = data.x[:, slopes - 1].T, np.ones(len(data.x))
+    shares = [
+        between_shares(codes, x - x.mean(axis=1, keepdims=True), ones) for codes in data.clusters.T
+    ]
+    values = coef.dense(data.x.shape[1] + 1)
+    values[slopes[np.max(shares, axis=0) > 0.5]] = 0
+    values[0] += data.intercept * np.median(coef.predict(data.x) - data.x @ values[1:] - values[0])
+    return Solution(np.arange(len(values)), values)
 
 
 def path_start(data: Data, settings: Settings) -> Start:

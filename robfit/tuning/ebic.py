@@ -21,6 +21,7 @@ from robfit.solvers.base import ROUGH
 from robfit.solvers.descent import RIDGE
 from robfit.start.refinement import Start, outlying_rows, refine
 from robfit.tuning.adaptive import penalized_problem
+from robfit.tuning.clustered import Clustering
 from robfit.tuning.problem import Problem
 from robfit.tuning.rules import Choice, Rule
 from robfit.tuning.tracing import Tracer
@@ -56,8 +57,9 @@ class Criterion(Rule):
         return choice
 
     def _minimum(self, problem: Problem) -> Choice:
-        tracer = Tracer(problem)
-        search = _Search(tracer, self.formula(tracer))
+        clustering = Clustering(problem, _calibration)
+        tracer = Tracer(problem := clustering.weighted(problem))
+        search = _Search(tracer, self.formula(tracer), clustering)
         search.trace()
         search.refine()
         values = np.array(search.values)
@@ -182,7 +184,8 @@ def _overflowing(datafit: DataFit, start: Floats) -> Bools:
 class _Search:
     """The solutions met so far, by falling lambda, and their criterion values."""
 
-    def __init__(self, tracer: Tracer, formula: Formula) -> None:
+    def __init__(self, tracer: Tracer, formula: Formula, clustering: Clustering) -> None:
+        self._clustering = clustering
         self._tracer, self._problem, self._formula = tracer, tracer.problem, formula
         self._by_support: dict[bytes, float] = {}
         self._scored_fit = tracer.problem.datafit.scored(tracer.problem.start.fit.eta)
@@ -267,6 +270,7 @@ class _Search:
         terms = self._problem.columns.with_margins(terms)
         terms = terms[self._tracer.penalized[terms]]
         losses = np.where(self._overflowing, 0, losses)
+        charge += self._clustering.loss(eta, solution.support)
         value = self._formula(losses + charge / len(losses), freedom, terms)
         return float(value) if freedom <= self._most and np.isfinite(value) else np.inf
 

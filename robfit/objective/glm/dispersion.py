@@ -170,7 +170,7 @@ def nearest_root(
     """The dispersion nearest to `start` at which the excess falls through 0, or else a bound."""
     at = cache(lambda log: excess(float(np.exp(log))))
     bottom, top = np.log(lowest), np.log(highest)
-    here = float(np.log(np.clip(start, lowest, highest)))
+    here = float(np.log(np.clip(np.nan_to_num(start), lowest, highest)))
     step = 0.4 if at(here) >= 0 else -0.4  # exactly 0 if no row is within the window yet
     while (there := float(np.clip(here + step, bottom, top))) != here:
         if (at(there) >= 0) != (step > 0):

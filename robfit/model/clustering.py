@@ -1,0 +1,54 @@
+"""What a shared error in each cluster of rows means for the selection of terms.
+
+Scores and information are in units of the log-likelihood. With their sums S and H in a cluster,
+a normal error of variance v lowers the deviance by v S^2 / (1 + v H) - log(1 + v H). So a term
+gains little by fitting the means of a few clusters, however many rows those have.
+"""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from robfit.arrays import Floats, Ints
+from robfit.matrix.columns import Columns
+
+_VARIANCES = np.append(0, np.geomspace(0.01, 1000, 40))  # over that of a usual cluster's mean
+
+
+def between_shares(codes: Ints, z: Floats, information: Floats) -> Floats:
+    """The share of each centred column's variance that lies between the clusters, beyond chance."""
+    sizes, rows = np.bincount(codes, information), np.arange(len(codes))
+    sums = csr_array((information, (codes, rows))) @ z.T
+    between = (
+        (1 / (sizes + 1e-300)) @ sums**2 / (np.einsum("ji,ji,i->j", z, z, information) + 1e-300)
+    )
+    chance = (np.count_nonzero(sizes) - 1) / len(codes)
+    return np.clip((between - chance) / (1 - chance), 0, 1)
+
+
+class SharedErrors:
+    """For one way of clustering the rows."""
+
+    def __init__(self, codes: Ints, columns: Columns, information: Floats) -> None:
+        self._codes, self._sizes = codes, np.bincount(codes, information)
+        self._count, self._columns = np.count_nonzero(self._sizes), columns
+        self._usual = self._sizes @ self._sizes / self._sizes.sum()
+        self._between = between_shares(codes, columns.matrix.block(), information)
+
+    def _gains(self, score: Floats) -> Floats:
+        variances, sums = _VARIANCES[:, None] / self._usual, np.bincount(self._codes, score)
+        ratios = variances * self._sizes
+        return np.sum(variances * sums**2 / (1 + ratios) - np.log1p(ratios), axis=1)
+
+    def design_effects(self, score: Floats) -> Floats:
+        """By what share each group's score varies more than under independence."""
+        columns, ratio = self._columns, _VARIANCES[np.argmax(self._gains(score))]
+        return ratio * columns.group_sums(self._between) / np.maximum(columns.ranks, 1)
+
+    def deviance(self, score: Floats, support: Ints, charge: float) -> float:
+        """What they add to a criterion that has this charge for a term.
+
+        Terms that vary between clusters use up their number, and noise then gains the more.
+        """
+        used = min(self._between[support].sum() / self._count, 1 - 1e-9)
+        crowding = -self._count * (np.log1p(-used) + used)
+        return float(charge * crowding - self._gains(score).max())
