@@ -81,7 +81,8 @@ def propagate(
             updated, correction, exact = _updated(prior, posterior)
         noise = prior.noise
         if prior.learns_noise:
-            noise = max(posterior.squares / max(rows - freedom, 1e-3), posterior.least_noise)
+            least = max(posterior.least_noise, 1e-6 * prior.components[0])  # a fit may be exact
+            noise = max(posterior.squares / max(rows - freedom, 1e-3), least)
         moved = model.weights.sum() * np.sum((posterior.coef - before)[prior.penalized] ** 2)
         settled = moved < tolerance * rows * noise and abs(noise / prior.noise - 1) < 0.03
         if settled or step == steps - 1:

@@ -22,6 +22,7 @@ from robfit.start.uneven import spread_of
 DECISIVE = 30.0  # a lead in deviance over ridge at which no prior would catch up with few terms
 _LEFT_OVER = 1e-3  # the chance that independent idle columns seem to explain the residuals
 _BORNE_OUT = 0.9  # a cosine between the rejected rows' responses and their predictions
+_CHEAP = 1e8  # multiplications in a Gram matrix
 _DOUBTFUL = 0.04  # the share of the rows that is worth a second fit, if only they were rejected
 
 
@@ -32,6 +33,8 @@ def few_terms_suffice(data: Data, settings: Settings, cells: Cells, start: Start
         return True
     eta = coef.predict(data.x) + sample.offset
     kept = kept_rows(settings, family, family.normal_scores(sample, eta))
+    if family.linear and _few_columns(data) and np.mean(1 - kept) > _DOUBTFUL:
+        return False  # other columns may explain the rejected rows
     weights, target = working_regression(family, sample, eta)
     weights, chosen = weights * kept, np.setdiff1d(coef.support, data.free)
     scores = np.where(weights > 0, weights * (target + sample.offset - eta), 0)
@@ -67,6 +70,13 @@ def reconsidered(data: Data, settings: Settings, sparse: Start) -> Start:
         return replace(sparse, learned=fits[0])
     if (wider := wider_rows(data, settings, sparse, fits[0])) is not None:
         fits.append(judge.fit(Solution(), *wider))
+    if (
+        _few_columns(data)
+        and np.mean(1 - fits[-1].kept) > _DOUBTFUL
+        and (wider is None or wider[1].min() < 1)
+    ):
+        every = np.ones(len(kept))
+        fits.append(judge.fit(Solution(), _unexplained(data, settings, family)[0], every))
     deviances = [each.mixture.deviance + rejection_deviance(sample, each.kept) for each in fits]
     support = data.whole_groups(sparse.fit.coef.support)
     own = support_deviance(data, replace(fits[0], kept=kept), support, sparse.fit.eta)
@@ -80,6 +90,21 @@ def reconsidered(data: Data, settings: Settings, sparse: Start) -> Start:
     start = replace(start, spread=spread)
     judge = replace(judge, data=with_spread(data, start))
     return _dense_start(data, judge.fit(fit.coef, fit.family, fit.kept, fit.mixture.prior), start)
+
+
+def _few_columns(data: Data) -> bool:
+    """With more columns, some would explain any rows that are wrong in x and y alike."""
+    n, p = data.x.shape
+    return 2 * p < n and n * p * p < _CHEAP
+
+
+def _unexplained(data: Data, settings: Settings, family: Family) -> tuple[Family, Floats]:
+    """The family with the scale of y about its median, and that median as eta."""
+    sample = data.sample
+    eta = sample.offset + np.median(sample.y - sample.offset)
+    return replace(
+        family, scale=settings.scale or family.estimated(settings.loss, sample, eta, 1).scale
+    ), eta
 
 
 def support_deviance(data: Data, fit: Judged, support: Ints, eta: Floats) -> float:
@@ -114,8 +139,7 @@ def wider_rows(
     predictions point, only further out or less far.
     """
     sample = data.sample
-    eta = sample.offset + np.median(sample.y - sample.offset)
-    family = sparse.family.estimated(settings.loss, sample, eta, 1)
+    family, eta = _unexplained(data, settings, sparse.family)
     ordinary = kept_rows(settings, family, family.normal_scores(sample, eta))
     ordinary *= ~outlying_rows(data, sparse.fit, sparse.weights)
     observed, predicted = ((values - eta) * (1 - fit.kept) for values in (sample.y, fit.held_out))
@@ -123,7 +147,7 @@ def wider_rows(
         ordinary = np.ones(len(eta))
     if np.maximum(ordinary - fit.kept, 0).sum() < _DOUBTFUL * len(eta):
         return None
-    return replace(family, scale=settings.scale or family.scale), ordinary
+    return family, ordinary
 
 
 def _dense_start(data: Data, fit: Judged, sparse: Start) -> Start:

@@ -14,6 +14,7 @@ from robfit.objective.datafits import datafit_for
 from robfit.start.cells import Cells
 from robfit.start.dense import few_terms_suffice, reconsidered
 from robfit.start.full_model import full_model_start
+from robfit.start.levels import with_lost_levels
 from robfit.start.refinement import Start, refine, refining_loss, with_spread
 from robfit.start.s_estimate import s_start
 from robfit.start.search import Candidates, Search
@@ -46,7 +47,8 @@ def _from_search(
     data: Data, settings: Settings, part: Data, search: Search, found: Candidates
 ) -> Start:
     coef = _within_clusters(data, search.coefficients(found))
-    start = uneven(data, settings, refine(data, settings, coef, settings.family))
+    start = with_lost_levels(data, settings, refine(data, settings, coef, settings.family))
+    start = uneven(data, settings, start)
     if not settings.learns or (data.clusters is not None and not settings.penalty.dense):
         return start
     seen = with_spread(part, start)

@@ -10,10 +10,10 @@ from robfit.model.data import Data
 from robfit.model.settings import Settings
 from robfit.model.spread import Spread
 from robfit.objective.families import fits_exactly
+from robfit.start.levels import centred_levels
 from robfit.start.refinement import Start, refine, with_spread
 
 _SPREAD_ROUNDS = 2
-_LEAST_LEVEL = 5  # rejected rows
 
 
 def uneven(data: Data, settings: Settings, start: Start) -> Start:
@@ -21,8 +21,7 @@ def uneven(data: Data, settings: Settings, start: Start) -> Start:
     if not _adapts(data, settings, start):
         return start
     for _ in range(_SPREAD_ROUNDS):
-        coef = _centred_levels(data, start)
-        eta = coef.predict(data.x) + data.sample.offset
+        coef, eta = _two_sided(data, start)
         if (spread := spread_of(data, settings, start, coef, eta)) is None:
             break
         spreading = with_spread(data, replace(start, spread=spread))
@@ -46,24 +45,9 @@ def _adapts(data: Data, settings: Settings, start: Start) -> bool:
     return free and not fits_exactly(start.family, data.sample)
 
 
-def _centred_levels(data: Data, start: Start) -> Solution:
-    """The start's coefficients, with each level whose rows it mostly rejects moved to their median.
-
-    In a noisy group the start follows whichever few rows happen to agree.
-    """
-    coef, rejected = start.fit.coef, start.weights < 0.1 * data.sample.weights
-    values, residuals = coef.dense(data.x.shape[1] + 1), data.sample.y - start.fit.eta
-    groups = np.unique(np.searchsorted(data.starts, coef.support - 1, side="right"))
-    for group in groups if data.intercept and rejected.sum() >= _LEAST_LEVEL else ():
-        own = slice(data.starts[group - 1], data.starts[group])
-        keys = data.x[:, own] @ np.cos(np.arange(own.stop - own.start))
-        if len(np.unique(keys[:1000])) > own.stop - own.start + 1:  # it is no factor
-            continue
-        _, firsts, level = np.unique(keys, return_index=True, return_inverse=True)
-        shifts = np.zeros(len(firsts))
-        for lost in np.flatnonzero(2 * np.bincount(level, rejected) > np.bincount(level)):
-            shifts[lost] = np.median(residuals[level == lost])
-        step = np.linalg.lstsq(np.c_[np.ones(len(firsts)), data.x[firsts, own]], shifts)[0]
-        values[0], values[1:][own] = values[0] + step[0], values[1:][own] + step[1:]
-        residuals = residuals - shifts[level]
-    return Solution(np.flatnonzero(values), values[values != 0])
+def _two_sided(data: Data, start: Start) -> tuple[Solution, Floats]:
+    """In a noisy level the start follows whichever few rows happen to agree: take its median."""
+    coef = centred_levels(data, start)
+    return coef, start.fit.eta if coef is start.fit.coef else coef.predict(
+        data.x
+    ) + data.sample.offset
