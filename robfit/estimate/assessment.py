@@ -31,7 +31,7 @@ class Assessment:
             return None
         columns, support = learned.model.columns, data.whole_groups(fit.coef.support)
         variances = np.zeros(len(columns))
-        variances[learned.model.active] = learned.mixture.prior.variance
+        variances[learned.model.active] = learned.mixture.variances
         if not settings.relax and len(support) + data.intercept >= len(learned.model.active):
             return cls(Candidates(learned, support[:0]).error, 1.0, 0.0, learned.noise, variances)
         order = nested_supports(learned, columns.groups_in(support), 0, np.inf)[0][0]

@@ -66,6 +66,7 @@ class Mixture:
     deviance: float  # -2 log of the target's marginal likelihood, at unit weights
     freedom: float  # the trace of the hat matrix
     settled: bool
+    variances: Floats  # of the sites that match the posterior's variances, without a limit
 
 
 def propagate(
@@ -89,9 +90,9 @@ def propagate(
             break
         prior, before = replace(updated, noise=noise), posterior.coef
     if len(prior.starts):  # how the fit responds to a row is given by the exact variances
-        model.posterior(prior.mean, np.maximum(exact, prior.variance), prior.noise)
+        model.posterior(prior.mean, exact := np.maximum(exact, prior.variance), prior.noise)
     deviance = rows * np.log(2 * np.pi * prior.noise) + posterior.deviance + correction
-    return Mixture(prior, posterior, float(deviance), freedom, bool(settled))
+    return Mixture(prior, posterior, float(deviance), freedom, bool(settled), exact)
 
 
 def _updated(prior: Prior, posterior: Posterior) -> tuple[Prior, float, Floats]:

@@ -13,6 +13,7 @@ from robfit.model.refit import Refit
 from robfit.model.settings import Settings
 from robfit.objective.families import Family, fits_exactly
 from robfit.start.cells import Cells
+from robfit.start.criterion import far_out
 from robfit.start.evidence import rejection_deviance, ridge_deviance, terms_deviance
 from robfit.start.held_out import Judge, Judged, kept_rows, working_regression
 from robfit.start.projection import nested_supports
@@ -21,7 +22,7 @@ from robfit.start.uneven import spread_of
 
 DECISIVE = 30.0  # a lead in deviance over ridge at which no prior would catch up with few terms
 _LEFT_OVER = 1e-3  # the chance that independent idle columns seem to explain the residuals
-_BORNE_OUT = 0.9  # a cosine between the rejected rows' responses and their predictions
+_ALIGNED, _PART = 0.9, 0.15  # rejected rows' predictions and responses: their cosine and ratio
 _CHEAP = 1e8  # multiplications in a Gram matrix
 _DOUBTFUL = 0.04  # the share of the rows that is worth a second fit, if only they were rejected
 
@@ -70,17 +71,20 @@ def reconsidered(data: Data, settings: Settings, sparse: Start) -> Start:
         return replace(sparse, learned=fits[0])
     if (wider := wider_rows(data, settings, sparse, fits[0])) is not None:
         fits.append(judge.fit(Solution(), *wider))
-    if (
-        _few_columns(data)
-        and np.mean(1 - fits[-1].kept) > _DOUBTFUL
-        and (wider is None or wider[1].min() < 1)
-    ):
-        every = np.ones(len(kept))
-        fits.append(judge.fit(Solution(), _unexplained(data, settings, family)[0], every))
-    deviances = [each.mixture.deviance + rejection_deviance(sample, each.kept) for each in fits]
+    if _few_columns(data):  # a row that is far out in x would vouch for itself
+        near = np.maximum(~far_out(data.x.T, kept > 0)[0].any(axis=0), fits[0].kept)
+        if (
+            np.mean(np.maximum(near - np.maximum(fits[0].kept, wider[1] if wider else 0), 0))
+            > _DOUBTFUL
+        ):
+            fit = judge.fit(Solution(), _unexplained(data, settings, family)[0], near)
+            if np.maximum(fits[0].kept - fit.kept, 0).sum() < 2:  # or it explains by blaming others
+                fits.append(fit)
+    suspect = outlying_rows(data, sparse.fit, sparse.weights) & (not _borne_out(data, fits[0]))
+    deviances = [f.mixture.deviance + rejection_deviance(sample, f.kept, suspect) for f in fits]
     support = data.whole_groups(sparse.fit.coef.support)
     own = support_deviance(data, replace(fits[0], kept=kept), support, sparse.fit.eta)
-    if own + rejection_deviance(sample, kept) < min(deviances):
+    if own + rejection_deviance(sample, kept, suspect) < min(deviances):
         return replace(sparse, learned=fits[0])
     fit = fits[int(np.argmin(deviances))]
     start = _dense_start(data, fit, sparse)
@@ -135,19 +139,29 @@ def wider_rows(
 ) -> tuple[Family, Floats] | None:
     """More rows to try, with y's own scale; None if the fit keeps them anyway.
 
-    They are those that are ordinary in y and in x; or all, if the rejected rows lie where their
-    predictions point, only further out or less far.
+    They are those that are ordinary in y and in x; or all, if the rejected ones are borne out.
     """
     sample = data.sample
     family, eta = _unexplained(data, settings, sparse.family)
     ordinary = kept_rows(settings, family, family.normal_scores(sample, eta))
     ordinary *= ~outlying_rows(data, sparse.fit, sparse.weights)
-    observed, predicted = ((values - eta) * (1 - fit.kept) for values in (sample.y, fit.held_out))
-    if observed @ predicted > _BORNE_OUT * np.hypot.reduce(observed) * np.hypot.reduce(predicted):
-        ordinary = np.ones(len(eta))
+    ordinary = np.maximum(ordinary, _borne_out(data, fit))
     if np.maximum(ordinary - fit.kept, 0).sum() < _DOUBTFUL * len(eta):
         return None
     return family, ordinary
+
+
+def _borne_out(data: Data, fit: Judged) -> bool:
+    """Do the rejected rows lie where their predictions point, only further out or less far?"""
+    sample = data.sample
+    centre = sample.offset + np.median(sample.y - sample.offset)
+    observed, predicted = (
+        (values - centre) * (1 - fit.kept) for values in (sample.y, fit.held_out)
+    )
+    sizes = np.hypot.reduce(observed), np.hypot.reduce(predicted)
+    return bool(
+        observed @ predicted > _ALIGNED * sizes[0] * sizes[1] and sizes[1] > _PART * sizes[0]
+    )
 
 
 def _dense_start(data: Data, fit: Judged, sparse: Start) -> Start:

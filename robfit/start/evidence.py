@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import betaln
 
-from robfit.arrays import Floats
+from robfit.arrays import Bools, Floats
 from robfit.objective.sample import Sample
 from robfit.objective.scales import reweighted_scale
 from robfit.solvers.propagation import FLAT
@@ -66,14 +66,15 @@ def terms_deviance(chosen: int, among: int) -> float:
     )
 
 
-def rejection_deviance(sample: Sample, kept: Floats) -> float:
+def rejection_deviance(sample: Sample, kept: Floats, suspect: Bools) -> float:
     """Of a linear model's rejected rows, which have a Cauchy law around the median of y.
 
-    The kept rows' prior weights are allowed for here too, since candidates differ in them.
+    It costs nothing to name a `suspect` row, whose predictors single it out anyway. The kept
+    rows' prior weights are allowed for here too, since candidates differ in them.
     """
     y = sample.y - sample.offset
     centred = y - np.median(y)
     spread = max(float(reweighted_scale(centred, 0, sample.ties)), 1e-150)
     cauchy = 2 * np.log(np.pi * spread) + 4 * np.log(np.hypot(1, centred / spread))
     rows = (1 - kept) @ cauchy - kept @ np.log(sample.weights)
-    return float(rows) + choice_deviance(float(np.sum(1 - kept)), len(kept))
+    return float(rows) + choice_deviance(float((1 - kept) @ ~suspect), int(np.sum(~suspect)))

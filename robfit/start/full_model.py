@@ -13,7 +13,7 @@ from robfit.objective.scales import tie_proof
 from robfit.start.dense import wider_rows
 from robfit.start.evidence import rejection_deviance, ridge_deviance
 from robfit.start.held_out import ROWS_A_COLUMN, Judge, Judged, kept_rows
-from robfit.start.refinement import Start, refine
+from robfit.start.refinement import Start, outlying_rows, refine
 from robfit.start.uneven import uneven
 
 
@@ -45,10 +45,12 @@ def _judged_again(data: Data, settings: Settings, start: Start) -> Start:
     if (wider := wider_rows(data, settings, start, fits[0])) is not None:
         fits.append(judge.fit(origin, *wider))
 
+    suspect = outlying_rows(data, start.fit, start.weights)
+
     def deviance(fit: Judged) -> float:
         z, model = columns.matrix.block(), fit.model
         kept = ridge_deviance(z[:1], z[1:], model.weights, model.target, fit.kept.sum(), None)
-        return kept + rejection_deviance(sample, fit.kept)
+        return kept + rejection_deviance(sample, fit.kept, suspect)
 
     fit = min(fits, key=deviance)
     refit = Refit(columns.to_data(fit.coef), fit.eta, start.fit.rank)

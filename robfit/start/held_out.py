@@ -100,6 +100,10 @@ class Judge:
             family, scores, freedom = self._scores(fit)
             if turn == 0:
                 first = fit, family, scores, freedom
+                explains = family.scale**2 < _PAYS * target_variance(
+                    fit.model.weights, fit.model.target
+                )
+                concentrating &= explains or len(active) < len(sample)
             if concentrating and turn >= 2 and family.scale > _PAYS * fit.family.scale:
                 concentrating = False
                 if family.scale > _PAYS**2 * first[1].scale:  # nothing was hidden

@@ -21,8 +21,9 @@ def test_hbk_flags_the_bad_leverage_points_alone():
     ]
 
 
-def test_the_giant_stars_do_not_turn_the_slope():
-    model = robfit.fit("log.light ~ log.Te", robfit.datasets.load("starsCYG"), penalty="none")
+@pytest.mark.parametrize("penalty", ["none", "auto"])
+def test_the_giant_stars_do_not_turn_the_slope(penalty):
+    model = robfit.fit("log.light ~ log.Te", robfit.datasets.load("starsCYG"), penalty=penalty)
     assert model.coef["log.Te"] > 2
     assert model.outliers().index.tolist() == [10, 19, 29, 33]
 

@@ -202,6 +202,44 @@ def many_effects(rng):
     return drawn(rng, normal(rng, 500), effects=effects).with_bad_y(lambda y: y + 15)
 
 
+@scenario
+def all_effects(rng):
+    """40 predictors that all matter, and vertical outliers, in 120 rows"""
+    return drawn(rng, normal(rng, 120, 40), effects=dict.fromkeys(range(40), 1)).with_bad_y(
+        lambda y: y + 15
+    )
+
+
+@scenario
+def weak_effects(rng):
+    """30 predictors with effects near one standard error, and vertical outliers"""
+    effects = dict(enumerate(rng.normal(0, 0.08, 30)))
+    return drawn(rng, normal(rng, 100, 30), effects=effects).with_bad_y(lambda y: y + 20)
+
+
+@scenario
+def few_rows(rng):
+    """Two effects among 100 predictors in 30 rows, three of them vertical outliers"""
+    return drawn(rng, normal(rng, 30, 100), effects={0: 1.5, 9: -1.5}).with_bad_y(lambda y: y + 20)
+
+
+@scenario
+def uneven_noise(rng):
+    """The noise's SD doubles with each SD of one real predictor, in 300 rows; vertical outliers"""
+    sample = drawn(rng, normal(rng, 300, 50))
+    signal = sample.x @ sample.beta
+    sample.y = signal + (sample.y - signal) * 2 ** sample.x[:, 0]
+    return sample.with_bad_y(lambda y: y + 100)
+
+
+@scenario
+def ratings(rng):
+    """A response rounded to whole numbers, 60% of it one value, in 400 rows; no bad rows"""
+    sample = drawn(rng, normal(rng, 400, 50), 0, {0: 0.25, 9: -0.2})
+    sample.y = sample.y.round()
+    return sample
+
+
 def counts(rng, n=200, bad=0.1, intercept=1.0):
     x = ndtr(normal(rng, n, 500)) - 0.5
     return drawn(rng, x, bad, {0: 1.8, 3: -1.2, 7: 1.5}, "poisson", intercept)
