@@ -40,6 +40,8 @@ class Assessment:
         precision *= not settings.relax
         variances[order[precision > 0]] = 1 / precision[precision > 0]
         missed = fits.distance(fits.ridge(precision).held_out, fits.learned)
-        chance = 1.0 if settings.penalty.dense else learned_chance(data, learned, support, fit.eta)
+        chance = (
+            1.0 if settings.penalty.dense else learned_chance(problem, learned, support, fit.eta)
+        )
         errors = fits.error * (1 + missed), chance, (2 * chance - 1) * missed / (1 + missed)
         return cls(*errors, learned.noise, None if settings.relax else variances)

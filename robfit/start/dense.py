@@ -43,7 +43,8 @@ def few_terms_suffice(data: Data, settings: Settings, cells: Cells, start: Start
     others = int(np.count_nonzero(cells.inverse_sds)) - len(coef.support)
     squares, chance = np.square(z @ scores * cells.inverse_sds), _LEFT_OVER / max(others, 1)
     if others > 0 and (
-        squares.sum() > chdtri(others, _LEFT_OVER) or squares.max() > chdtri(1, 10 * chance)
+        (others < len(kept) and squares.sum() > chdtri(others, _LEFT_OVER))
+        or squares.max() > chdtri(1, 10 * chance)
     ):
         return False
     free, noise = (

@@ -22,6 +22,7 @@ ROWS_A_COLUMN = 20  # with more, a row's residual hardly depends on whether it w
 _MOST_ROUNDS, _STEPS, _TOLERANCE = 14, 8, 1e-4  # rounds of judging; the propagation in each
 # In normal units: a row counts in full up to the first, and not at all beyond the second.
 _LINEAR_RAMP, _GLM_RAMP, _TIGHT_RAMP = np.array([[3.0, 4.5], [4.0, 5.5], [1.5, 2.5]])
+_FREE_ROUNDS = 9
 _PAYS = 0.85  # concentration goes on while each round brings the scale down to this share
 _RISE = 1.5  # of the deviance in one step, which more shrinkage can explain
 _UNPREDICTED = 30.0  # a row whose prediction is this many times less sure than the noise
@@ -109,11 +110,13 @@ class Judge:
                 if family.scale > _PAYS**2 * first[1].scale:  # nothing was hidden
                     fit, family, scores, freedom = first
                     prior, eta = fit.mixture.prior, fit.eta
-            if concentrating:
+            if concentrating := concentrating and turn < _FREE_ROUNDS - 3:
                 unit = max(float(median_scale(scores)), 0.5)  # ties must not close the window
                 kept = np.interp(np.abs(scores) / unit, _TIGHT_RAMP, [1.0, 0.0])
                 continue
             kept = kept_rows(self.settings, family, scores, freedom)
+            if turn >= _FREE_ROUNDS:  # or a row on the border could go in and out for ever
+                kept = np.minimum(kept, fit.kept)
             moved = fit.model.weights @ np.square(eta - before) / fit.noise
             still = (family.linear and fit.mixture.settled) or moved < 0.1 * fit.mixture.freedom
             if still and np.abs(kept - fit.kept).sum() < 0.3 + 0.002 * len(kept):

@@ -92,7 +92,7 @@ def _simplest(problem: Problem, fit: Judged, refit: Refit) -> Candidate | None:
     (sparse, *found), sizes = found[place:], sizes[place:]
     support, eta = sparse.columns[sparse.columns > 0], fit.eta if place else refit.eta
     chance, missed = (
-        learned_chance(data, fit, support, eta),
+        learned_chance(problem, fit, support, eta),
         fits.distance(sparse.held_out, fits.learned),
     )
     if chance * missed <= AS_WELL:

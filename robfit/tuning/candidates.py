@@ -1,15 +1,16 @@
 """Fits on some of the terms, and how far their predictions are from the learned fit's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import expit
 
 from robfit.arrays import Floats, Ints
-from robfit.model.data import Data
 from robfit.start.dense import support_deviance
-from robfit.start.held_out import Judged
+from robfit.start.evidence import rejection_deviance
+from robfit.start.held_out import Judged, kept_rows
+from robfit.tuning.problem import Problem
 
 AS_WELL = 0.02  # a mean squared error that is this much larger is about as good
 _LEARNING = 4.0  # what estimating the prior's shares gains in deviance by chance
@@ -34,9 +35,24 @@ def whole(fit: Judged) -> Candidate:
     return Candidate(active, precision[group] * prior.penalized, np.zeros(0))
 
 
-def learned_chance(data: Data, fit: Judged, support: Ints, eta: Floats) -> float:
-    """The posterior chance of the learned fit against the refit `eta` on the support."""
+def learned_chance(problem: Problem, fit: Judged, support: Ints, eta: Floats) -> float:
+    """The posterior chance of the learned fit against the refit `eta` on the support.
+
+    A linear refit may take the learned fit's rows, or reject others if that is likelier.
+    """
+    data, settings = problem.data, problem.settings
     lead = support_deviance(data, fit, support, eta) - fit.mixture.deviance - _LEARNING
+    if fit.family.linear and settings.loss.robust:
+        sample, nobody = data.sample, np.zeros(len(eta), dtype=bool)
+        family = fit.family.estimated(settings.loss, sample, eta, len(support) + 1)
+        kept = np.minimum(fit.kept, kept_rows(settings, family, family.normal_scores(sample, eta)))
+        own = support_deviance(data, replace(fit, kept=kept), support, eta) + rejection_deviance(
+            sample, kept, nobody
+        )
+        lead = min(
+            lead,
+            own - rejection_deviance(sample, fit.kept, nobody) - fit.mixture.deviance - _LEARNING,
+        )
     return float(np.nan_to_num(expit(lead / 2)))
 
 
