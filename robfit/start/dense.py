@@ -22,7 +22,7 @@ from robfit.start.uneven import spread_of
 
 DECISIVE = 30.0  # a lead in deviance over ridge at which no prior would catch up with few terms
 _LEFT_OVER = 1e-3  # the chance that independent idle columns seem to explain the residuals
-_ALIGNED, _PART = 0.9, 0.15  # rejected rows' predictions and responses: their cosine and ratio
+_ALIGNED, _PART = 0.8, 0.15  # the least correlation and ratio of predictions and responses
 _CHEAP = 1e8  # multiplications in a Gram matrix
 _DOUBTFUL = 0.04  # the share of the rows that is worth a second fit, if only they were rejected
 
@@ -153,16 +153,17 @@ def wider_rows(
 
 
 def _borne_out(data: Data, fit: Judged) -> bool:
-    """Do the rejected rows lie where their predictions point, only further out or less far?"""
-    sample = data.sample
+    """Do the rejected rows' responses follow their predictions, only further out?
+
+    A cluster of wrong rows may lie in that direction too, but not row by row.
+    """
+    sample, rejected = data.sample, fit.kept < 0.5
+    if rejected.sum() < 3:
+        return False
     centre = sample.offset + np.median(sample.y - sample.offset)
-    observed, predicted = (
-        (values - centre) * (1 - fit.kept) for values in (sample.y, fit.held_out)
-    )
-    sizes = np.hypot.reduce(observed), np.hypot.reduce(predicted)
-    return bool(
-        observed @ predicted > _ALIGNED * sizes[0] * sizes[1] and sizes[1] > _PART * sizes[0]
-    )
+    observed, predicted = (sample.y - centre)[rejected], (fit.held_out - centre)[rejected]
+    share = observed @ predicted / (observed @ observed)
+    return bool(np.corrcoef(observed, predicted)[0, 1] > _ALIGNED and _PART < share < 1)
 
 
 def _dense_start(data: Data, fit: Judged, sparse: Start) -> Start:
