@@ -24,8 +24,8 @@ def fit(formula: str, data: Any, **options: Any) -> Fit:
         Of pandas, polars or Arrow. A column may be a matrix.
     loss : str or loss, default "auto"
         "auto" is Tukey's, on a scale that varies from row to row if the data show that it does.
-        It is Huber's for the binomial, and for counts of which over two thirds
-        are 0 and most others 1. The smooth losses are "tukey" ("bisquare"), "huber", "welsch",
+        For a GLM it is the classical loss, on rows that are weighted by their tail
+        probability. The smooth losses are "tukey" ("bisquare"), "huber", "welsch",
         "cauchy" and "hampel", or ``Tukey(c=)``, ``Tukey(efficiency=)`` and so on. Others are "lad"
         and ``Quantile(tau)``; "lts" and ``Trimmed(keep=)``; and "classical" ("ls"), which is least
         squares or maximum likelihood.
@@ -77,6 +77,9 @@ def fit(formula: str, data: Any, **options: Any) -> Fit:
         The groups of dependent rows. Cross-validation keeps each in one fold.
     weights : str or array, optional
         Prior weights as in R's `lm` and `glm`, or their column's name. 0 deletes the row.
+        On two classes their overall size does not matter, unless they are a table's counts.
+    frequencies : str or array, optional
+        Each row counts as that many copies, which may be fractional.
     na_action : {"drop", "raise"}, default "drop"
         What to do with a row that lacks a value that the model needs.
     seed : int, default 0

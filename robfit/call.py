@@ -19,7 +19,7 @@ from robfit.errors import InputError
 from robfit.options import NAMES, check_names, penalty_of
 from robfit.tuning.cross_validation import CV
 
-_FORMULA_OPTIONS = ("weights", "subset", "offset", "na_action")
+_FORMULA_OPTIONS = ("weights", "frequencies", "subset", "offset", "na_action")
 _MATRIX_OPTIONS = (*_FORMULA_OPTIONS, "intercept")
 
 Context = Mapping[str, Any]

@@ -135,20 +135,23 @@ def _require_one(penalty: Penalty, reason: str) -> None:
         raise InputError(f"The penalty has several alphas, but {reason}.")
 
 
+def family_of(given: Mapping[str, Any]) -> Family:
+    """The built-in names come last, so that a user's class cannot take one over."""
+    return _chosen("family", given.get("family", "gaussian"), Family, Family.custom | FAMILIES)
+
+
 def penalty_of(given: Mapping[str, Any]) -> Penalty:
     return _chosen("penalty", given.get("penalty", "auto"), Penalty, PENALTIES)
 
 
 def _settings(given: Mapping[str, Any], design: Design, penalty: Penalty, relax: bool) -> Settings:
     values = {name: given[name] for name in NAMES if name in given and name != "lam"}
-    # The built-in names come last, so that a user's class cannot take one over.
-    family = _chosen("family", given.get("family", "gaussian"), Family, Family.custom | FAMILIES)
-    family = family.for_response(design.y, design.weights)
+    family = family_of(given).for_response(design.y, design.weights)
     loss = given.get("loss", "auto")
     values["adaptive_loss"] = _is_auto(loss)
     values.setdefault("hierarchy", True)
     if _is_auto(loss):
-        loss = family.loss_for(design.y)
+        loss = family.auto_loss
     values["loss"] = _chosen("loss", loss, Loss, Loss.custom | LOSSES)
     if values.get("relax") is None:
         values["relax"] = relax

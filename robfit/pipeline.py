@@ -3,11 +3,13 @@
 from robfit.call import Call
 from robfit.design import Design
 from robfit.estimate.finish import finished
+from robfit.estimate.gathered import gathered
 from robfit.estimate.record import Estimate
 from robfit.estimate.trimmed import reweighted
 from robfit.model.data import Data
+from robfit.model.frequencies import repeated, tabulated
 from robfit.objective.trimmed import Trimmed
-from robfit.options import Options, fit_options, path_options
+from robfit.options import Options, family_of, fit_options, path_options
 from robfit.start.initial import initial_estimate, path_start
 from robfit.tuning.adaptive import penalized_problem
 from robfit.tuning.alphas import best_choice
@@ -17,7 +19,7 @@ from robfit.tuning.treatment import with_treatments
 
 
 def fit(call: Call) -> tuple[Design, Options, Estimate]:
-    design = call.design()
+    design = tabulated(call.design(), family_of(call.options))
     options = fit_options(call.options, design)
     data = Data.of(
         design, options.settings, options.rule.units(design, call.data), call.clusters(design)
@@ -28,19 +30,19 @@ def fit(call: Call) -> tuple[Design, Options, Estimate]:
 
 def estimate(data: Data, options: Options) -> Estimate:
     """The part that works on arrays, which resampling repeats on other rows."""
+    given, (data, origins) = data, repeated(data)
     start = initial_estimate(data, options.settings)
     choice = best_choice(options.rule, data, options.settings, start)
     finish = reweighted if isinstance(options.settings.loss, Trimmed) else finished
-    return finish(choice)
+    return gathered(finish(choice), given, origins)
 
 
 def path(call: Call) -> tuple[Design, Trace]:
     """The same up to the tuning, in whose place every lambda's solution is kept."""
-    design = call.design()
+    design = tabulated(call.design(), family_of(call.options))
     settings, lams = path_options(call.options, design)
-    data = with_treatments(
-        Data.of(design, settings, clusters=call.clusters(design)), design, settings
-    )
+    data = Data.of(design, settings, clusters=call.clusters(design))
+    data = repeated(with_treatments(data, design, settings))[0]
     start = path_start(data, settings)
     tracer = Tracer(penalized_problem(data, settings, start))
     return design, Trace.of(tracer.problem, tracer.best(tracer.grid() if lams is None else lams))

@@ -43,7 +43,10 @@ def _readable(given: Any) -> Any:
 
 
 def _checked_weights(given: Any) -> Floats | None:
-    """By position, as scikit-learn has it, even if they carry an index."""
+    """By position, as scikit-learn has it, even if they carry an index.
+
+    Boosting gives weights that sum to 1: weights that average less than 1 are scaled up to that.
+    """
     if given is None:
         return None
     weights = check_array(
@@ -51,7 +54,7 @@ def _checked_weights(given: Any) -> Floats | None:
     )
     if not weights.any():
         raise InputError("Every sample_weight is zero: give some rows a positive weight.")
-    return weights
+    return weights / min(weights[weights != 0].mean(), 1.0) if weights.min() >= 0 else weights
 
 
 class _Robust(BaseEstimator):
@@ -71,7 +74,7 @@ class _Robust(BaseEstimator):
         seed, intercept = _seed(options.pop("random_state")), options.pop("fit_intercept")
         require(isinstance(intercept, bool | np.bool_), "fit_intercept", intercept, "True or False")
         weights = _checked_weights(weights)
-        self.fit_ = fit_matrix(X, y, weights=weights, intercept=intercept, seed=seed, **options)
+        self.fit_ = fit_matrix(X, y, frequencies=weights, intercept=intercept, seed=seed, **options)
         self.lam_ = self.fit_.lam
         return np.append([] if intercept else [0.0], self.fit_.coef)
 
@@ -156,8 +159,7 @@ class RobustRegressor(RegressorMixin, _Robust):
         X : array, sparse matrix or DataFrame of shape (rows, features)
         y : array of shape (rows,)
         sample_weight : array of shape (rows,), optional
-            Prior weights as in R's `lm`: a row of weight 2 has half the variance, and is not two
-            rows. 0 deletes the row.
+            The `frequencies` of `robfit.fit`: a row of weight 2 counts as two rows.
         cluster : array of shape (rows,) or (rows, 2), optional
             As for `robfit.fit`.
 

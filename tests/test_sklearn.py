@@ -18,11 +18,6 @@ import robfit
 from robfit.sklearn import RobustClassifier, RobustRegressor
 
 BOTH = [RobustRegressor, RobustClassifier]
-REPEATS = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
-NOT_REPEATS = (
-    "A row of weight 2 is one observation with half the variance: it is rejected or kept whole, "
-    "and counts once in the scale and in the criterion that chooses lambda."
-)
 
 
 def sample(seed=0, n=150):
@@ -37,8 +32,6 @@ def sample(seed=0, n=150):
 )  # the checks' data are tied or separable
 @estimator_checks.parametrize_with_checks([RobustRegressor(), RobustClassifier()])
 def test_estimator_checks(estimator, check):
-    if getattr(check, "func", check).__name__ in REPEATS:
-        pytest.xfail(NOT_REPEATS)
     check(estimator)
 
 
@@ -57,7 +50,7 @@ def test_regressor_is_the_matrix_fit_with_its_names_and_labels():
     X, y = sample()
     y.iloc[:8] += 40
     weights = np.random.default_rng(1).uniform(0.5, 2, len(y))
-    model, fit = RobustRegressor().fit(X, y, weights), robfit.fit_matrix(X, y, weights=weights)
+    model, fit = RobustRegressor().fit(X, y, weights), robfit.fit_matrix(X, y, frequencies=weights)
     assert [model.intercept_, *model.coef_] == pytest.approx(fit.coef.tolist())
     assert model.predict(X) == pytest.approx(fit.predict(X).to_numpy())
     assert model.lam_ == pytest.approx(fit.lam)

@@ -40,6 +40,7 @@ def from_formula(
     data: Any,
     *,
     weights: Any = None,
+    frequencies: Any = None,
     subset: Any = None,
     offset: Any = None,
     na_action: str = "drop",
@@ -64,8 +65,10 @@ def from_formula(
     table = Table(data)
     prior, name = (None, "") if weights is None else named_or_given(table, weights, "weights")
     memory = Memory(table.index)
-    rows = RowFilter(table.index, prior, name, na_action, subset_of(subset, table, memory, context))
-    named = [each for each in (weights, subset, offset) if isinstance(each, str)]
+    counts = None if frequencies is None else named_or_given(table, frequencies, "frequencies")[0]
+    mask = subset_of(subset, table, memory, context)
+    rows = RowFilter(table.index, prior, name, na_action, mask, counts)
+    named = [each for each in (weights, frequencies, subset, offset) if isinstance(each, str)]
     builder = _Builder(formula.strip(), left, Scope(table, memory, context, rows.live), rows)
     return builder.build(right, [*left.names(), *named, *reserved], withheld, offset)
 

@@ -29,6 +29,7 @@ def from_matrix(
     y: Any,
     *,
     weights: Any = None,
+    frequencies: Any = None,
     subset: Any = None,
     offset: Any = None,
     intercept: bool = True,
@@ -56,7 +57,11 @@ def from_matrix(
 
     prior = None if weights is None else per_row(weights, "weights")
     mask = None if subset is None else as_mask(per_row(subset, "subset"))
-    rows, columns = RowFilter(index, prior, "weights", na_action, mask), np.arange(len(names))
+    counts = None if frequencies is None else per_row(frequencies, "frequencies")
+    rows, columns = (
+        RowFilter(index, prior, "weights", na_action, mask, counts),
+        np.arange(len(names)),
+    )
     name = _name_of(y) or "y"
     response = rows.of_live(whole := per_row(y, name))
     shift = np.zeros(len(x)) if offset is None else per_row(offset, "offset")

@@ -61,10 +61,15 @@ class Design:
     margins: Mapping[int, tuple[int, ...]] | None = None  # interaction -> the terms within it
     given_offset: bool = False  # has a formula's offset a part that new data cannot supply?
     matrices: tuple[int, ...] = ()  # terms with a matrix of the data, selected column by column
+    frequencies: Floats | None = None  # how many observations each row stands for
 
     def without_rows(self) -> "Design":
         """Enough to name coefficients and to encode new data."""
         rows = {name: getattr(self, name)[:0] for name in ("x", "y", "weights", "offset", "index")}
         return replace(
-            self, positions=self.positions[:0], encoder=self.encoder.without_rows(), **rows
+            self,
+            positions=self.positions[:0],
+            encoder=self.encoder.without_rows(),
+            frequencies=None,
+            **rows,
         )

@@ -35,6 +35,7 @@ class RowFilter:
         name: str,
         na_action: str,
         subset: Bools | None = None,
+        frequencies: Value | None = None,
     ) -> None:
         self._drop = one_of("na_action", na_action, ("drop", "raise")) == "drop"
         self._n_input = len(index)
@@ -45,6 +46,10 @@ class RowFilter:
         if subset is not None:
             self._weights[~subset] = 0
         _check_weights(self._weights, name, index)
+        self._counts = None if frequencies is None else one_number_a_row(frequencies, "frequencies")
+        if self._counts is not None:
+            _check_weights(np.where(self._weights == 0, 0, self._counts), "frequencies", index)
+            self._weights[self._counts == 0] = 0
         self.live = None if self._weights.all() else np.flatnonzero(self._weights)
         if self.live is not None:
             index, self._weights = index[self.live], self._weights[self.live]
@@ -53,6 +58,9 @@ class RowFilter:
         self.missing: dict[str, int] = {}
         self._faults: list[tuple[Callable[[str, Any], InputError], str, Bools]] = []
         self.add_gaps(name, np.isnan(self._weights))
+        if self._counts is not None:
+            self._counts = self._counts if self.live is None else self._counts[self.live]
+            self.add_gaps("frequencies", np.isnan(self._counts))
 
     def of_live(self, value: Value) -> Value:
         return value if self.live is None else take(value, self.live)
@@ -103,6 +111,7 @@ class RowFilter:
         keep = np.flatnonzero(~self.incomplete) if dropped else slice(None)
         return keep, {
             "weights": self._weights[keep],
+            "frequencies": None if self._counts is None else self._counts[keep],
             "index": self.index[keep],
             "positions": (np.arange(total) if self.live is None else self.live)[keep],
             "n_input": self._n_input,

@@ -37,6 +37,8 @@ def finished(choice: Choice) -> Estimate:
             f"relax=True cannot refit {len(support)} terms on {len(fit.eta)} rows. "
             "Use a larger lam, a penalty that selects, or relax=False."
         )
+    if datafit.ran_away(fit.eta):
+        fit = replace(fit, coef=replace(fit.coef, converged=False))
     if fit.separated or not chosen.lam:
         penalized, standardized = fit.coef, problem.columns.from_data(fit.coef)
         solver.restart(standardized)

@@ -60,9 +60,7 @@ class Wald:
         sandwich = Sandwich.of(estimate, refit, basis, small)
         if kind == "model":
             estimated = estimate.family.has_scale and estimate.settings.scale is None
-            freedom = (
-                len(refit.eta) - len(basis.numbers) if estimated and not asymptotic else np.inf
-            )
+            freedom = estimate.nobs - len(basis.numbers) if estimated and not asymptotic else np.inf
             return cls(*known, *sandwich.model(), freedom=freedom)
 
         def wald(inner: Floats, units: Units | None = None) -> Any:

@@ -42,7 +42,8 @@ class Goodness:
         copies = family.split(sample.weights)[1] if isinstance(family, GLMFamily) else 1
         scale = family.scale * estimate.sample.spread
         cap = copies * (OUTLIER_CUTOFF * scale) ** 2 if robust else np.inf
-        deviance = float(np.fmin(family.deviance_residuals(sample, estimate.eta) ** 2, cap).sum())
+        squares = np.fmin(family.deviance_residuals(sample, estimate.eta) ** 2, cap)
+        deviance = float(np.sum(sample.copies * squares))
         kept = ~(flagged & robust)
         share = r_squared(estimate, kept) if family.linear else _explained(estimate, kept)
         parameters = _coefficients(estimate) + _dispersions(estimate)
@@ -76,19 +77,21 @@ def _dispersions(estimate: Estimate) -> int:
 def _loglik(estimate: Estimate, deviance: float) -> float:
     """That of the saturated model less half the scaled deviance. The dispersion is R's."""
     family, y, weights = estimate.family, estimate.data.sample.y, estimate.data.sample.weights
+    times, n = estimate.data.sample.copies, estimate.data.sample.count
     if not family.has_likelihood:
         return np.nan
     if not isinstance(family, GLMFamily):
-        n = len(y)
-        return float(np.log(weights).sum() - n * (np.log(2 * np.pi * deviance / n) + 1)) / 2
+        return (
+            float(np.sum(times * np.log(weights)) - n * (np.log(2 * np.pi * deviance / n) + 1)) / 2
+        )
     size: Floats
     if family.has_scale:
-        family = replace(family, scale=float(np.sqrt(deviance / weights.sum())))
+        family = replace(family, scale=float(np.sqrt(deviance / np.sum(times * weights))))
         size, copies = family.split(np.ones(len(y)))[0], weights
     else:
         size, copies = family.split(weights)
     outcome = np.rint(y / family.per_count(size)) if isinstance(family, CountFamily) else y
-    return float(copies @ family.log_peak(outcome, size) - deviance / family.scale**2 / 2)
+    return float((times * copies) @ family.log_peak(outcome, size) - deviance / family.scale**2 / 2)
 
 
 def _explained(estimate: Estimate, rows: Bools) -> float:
@@ -103,7 +106,7 @@ def _explained(estimate: Estimate, rows: Bools) -> float:
         refitter = Refitter(data, np.zeros(0, dtype=int), sample.weights)
         null = refitter.fit(datafit_for(family, Classical(), sample), start).eta
     left, total = (
-        np.square(family.deviance_residuals(sample, eta)).sum()
+        np.sum(sample.copies * family.deviance_residuals(sample, eta) ** 2)
         for eta in (estimate.eta[rows], null)
     )
     return float(1 - left / total)

@@ -120,14 +120,16 @@ class Expansion:
     def influence(self, z: Floats, score: Floats, weights: Floats) -> Floats:
         """In the basis, for points with these scores and prior weights."""
         forces = z * score[:, None] - np.outer(weights, self._p1)
-        return self.moves(forces) * (len(self.z) / self._estimate.datafit.total)
+        return self.moves(forces) * (self._estimate.sample.count / self._estimate.datafit.total)
 
     def at_data(self) -> Floats:
-        return self.influence(self.z, self.score, self._estimate.data.sample.weights)
+        sample = self._estimate.data.sample
+        return self.influence(self.z, self.score / sample.copies, sample.weights)
 
     def held_out_eta(self) -> Floats:
         """Each row's linear predictor had it been left out, by one Newton step."""
         reach = np.einsum("ij,ij->i", self.moves(self.z), self.z) / self._estimate.datafit.total
+        reach /= np.maximum(self._estimate.sample.copies, 1)
         step = self.score * reach / np.maximum(1 - self.curvature * reach, 1e-8)
         return self._estimate.eta - np.nan_to_num(step)
 

@@ -93,7 +93,9 @@ class OneStep:
         """
         scores = self._scores(moves, steps)
         leverage = np.minimum(self.leverage + _shares(self.weights * moves**2), _MOST_LEVERAGE)
-        sandwich = np.square(instruments * scores / (1 - leverage)).sum(axis=1)
+        copies = self.datafit.sample.copies
+        squares = np.square(instruments * scores / (1 - leverage / np.maximum(copies, 1)))
+        sandwich = np.sum(squares / copies, axis=1)
         model = instruments**2 * self.score_variance
         prior = _PRIOR_ROWS * np.square(_shares(model)).sum(axis=1)
         return np.sqrt((sandwich + prior * model.sum(axis=1)) / (1 + prior))

@@ -7,7 +7,7 @@ import numpy as np
 from robfit.arrays import Bools, Floats, Ints
 from robfit.estimate.record import Estimate
 from robfit.inference.influence import Expansion
-from robfit.objective.scales import OUTLIER_CUTOFF, reweighted_scale
+from robfit.objective.scales import reweighted_scale
 from robfit.objective.scatter import Distance
 
 KINDS = ("regular", "vertical", "good leverage", "bad leverage")
@@ -27,7 +27,7 @@ class Outliers:
             # The bias of shrinking widens every row's error, which makes none of them an outlier.
             held_out = normal_scores(sample, Expansion.of(estimate).held_out_eta() + centre)
             self.scores = self.scores / max(1.0, float(reweighted_scale(held_out)))
-        self.flagged: Bools = ~(np.abs(self.scores) <= OUTLIER_CUTOFF)
+        self.flagged: Bools = estimate.datafit.outlying(estimate.eta, self.scores)
 
     @cached_property
     def distance(self) -> Distance:
@@ -44,7 +44,7 @@ class Outliers:
 def r_squared(estimate: Estimate, rows: Bools) -> float:
     """A linear model's share of explained variation among these rows."""
     sample = estimate.data.sample.take(rows)
-    y, weights = sample.y - sample.offset, sample.weights
+    y, weights = sample.y - sample.offset, sample.weights * sample.copies
     centred = y - (weights @ y / weights.sum() if estimate.data.intercept else 0)
     unexplained = weights @ np.square(sample.y - estimate.eta[rows])
     return float(1 - unexplained / (weights @ centred**2)) if len(y) and np.ptp(y) else np.nan

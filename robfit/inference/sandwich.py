@@ -44,12 +44,14 @@ class Sandwich:
         these rows back but not the gross errors. The square of the way between the two is added.
         """
         datafit, eta, z = estimate.datafit, refit.eta, basis.rows(estimate.data.x)
-        family, (n, k), added = datafit.family, z.shape, np.zeros((z.shape[1],) * 2)
+        family, n, k = datafit.family, datafit.sample.count, z.shape[1]
+        added = np.zeros((k, k))
         if fits_exactly(family, datafit.sample):  # the scores may all be 0
             return cls(datafit, eta, z, family.scale**2 * inverted(gram(z, estimate.weights))[0])
         loss = _second_loss(estimate, k / n) if corrected else None
         if loss is not None:
-            kept = n if estimate.cut is None else max(estimate.cut.rows.sum(), k + 1)
+            rows = np.ones(len(z)) if estimate.cut is None else estimate.cut.rows
+            kept = max(np.sum(rows * datafit.sample.copies), k + 1)
             family = replace(family, scale=family.scale / (1 - k / kept))
             datafit = datafit_for(family, loss, datafit.sample)
             columns = np.union1d(refit.coef.support, basis.slopes + 1)
@@ -102,27 +104,35 @@ class Sandwich:
             gram(self.z, squares) - np.outer(total, total)
         ) @ bread + self.added, singular
 
+    @cached_property
+    def _squares(self) -> Floats:
+        """Of the scores of each row's observations, summed."""
+        return self._derivatives[0] ** 2 / self.datafit.sample.copies
+
     def hc0(self) -> Floats:
-        return self._around(gram(self.z, self._derivatives[0] ** 2))
+        return self._around(gram(self.z, self._squares))
 
     def hc3(self) -> tuple[Floats, Rows]:
         """Each score is as if its row had been left out of the fit."""
-        leverage = np.einsum("ij,ij->i", self._u, self._u)
-        held_out = np.square(self._derivatives[0] / (1 - leverage))
+        rows = Rows(self._u, self._noise(), self.datafit.sample.copies)
+        leverage = rows.leverage
+        held_out = self._squares / np.square(1 - leverage)
         squares = np.where(leverage < SELF_FITTED, held_out, self._expected[1])
-        return self._around(gram(self.z, squares)), Rows(self._u, self._noise())
+        return self._around(gram(self.z, squares)), rows
 
     def _noise(self) -> float:
         """The variance of a squared score, over that of a normal one: less for two classes."""
         if not (self.datafit.family.separable and np.isin(self.datafit.sample.y, (0, 1)).all()):
             return 1.0
-        squares, means = self._derivatives[0] ** 2, self._expected[1]
-        ratio = np.sum(np.square(squares - means)) / (2 * means @ means)
+        squares, means = self._squares, self._expected[1]
+        copies = self.datafit.sample.copies
+        ratio = np.sum(np.square(squares - means) / copies) / (2 * means / copies @ means)
         return float(np.clip(np.nan_to_num(ratio, nan=1), _LEAST_NOISE, 1))
 
     def clustered(self, codes: Ints, corrected: bool) -> tuple[Floats, Clusters]:
         """The scores are summed in each cluster. The correction is that of vcovCL's HC1."""
-        sums, (n, k) = cluster_sums(codes, self.z * self._derivatives[0][:, None]), self.z.shape
+        sums = cluster_sums(codes, self.z * self._derivatives[0][:, None])
+        n, k = self.datafit.sample.count, self.z.shape[1]
         factor = len(sums) / (len(sums) - 1) * (n - 1) / (n - k) if corrected else 1.0
         return self._around(factor * sums.T @ sums), Clusters.of(
             self._u, codes, factor, self._derivatives[0], self._weights

@@ -41,12 +41,17 @@ class Rows:
 
     u: Floats  # the weighted columns, orthonormal
     noise: float = 1.0  # the variance of a squared error, over that of a normal one
+    copies: Floats | float = 1.0  # how many observations each row stands for
+
+    @cached_property
+    def leverage(self) -> Floats:
+        """Of one of a row's observations; of the whole row if it is less than one."""
+        return np.einsum("ij,ij->i", self.u, self.u) / np.maximum(self.copies, 1)
 
     @cached_property
     def _left(self) -> Floats:
         """Each residual's variance; infinite for a row whose square comes from the model."""
-        leverage = np.einsum("ij,ij->i", self.u, self.u)
-        return np.where(leverage < SELF_FITTED, 1 - leverage, np.inf)
+        return np.where(self.leverage < SELF_FITTED, 1 - self.leverage, np.inf)
 
     @cached_property
     def true(self) -> Floats:
@@ -62,10 +67,11 @@ class Rows:
         """For columns of directions whose estimated covariance has the mean I."""
         a, q, left = self.u @ directions, directions.shape[1], self._left
         shares = np.einsum("ij,ij->i", a, a) / left
-        spread = shares @ shares
+        copies = np.broadcast_to(np.maximum(self.copies, 1), len(left))
+        spread = shares / copies @ shares
         if spread * _AMPLE > q:
             rows = _largest(shares, _HEAVIEST)
-            u, a = self.u[rows], a[rows] / left[rows, None]
+            u, a = self.u[rows], a[rows] / (left * copies)[rows, None]
             spread += 2 * np.square(np.triu(u @ u.T, 1) * (a @ a.T)).sum()
         return q * (q + 1) / 2 / (spread * self.noise)
 
@@ -188,7 +194,8 @@ def _joint(units: Units, directions: Floats) -> tuple[Floats, float]:
     if len(biases) < len(directions) or not biases.min() > 1 - SELF_FITTED:
         return np.full((len(directions),) * 2, np.nan), np.nan
     unbias = (vectors / np.sqrt(biases)) @ vectors.T
-    most = max(units.u.shape[0] - units.u.shape[1], 1) + len(biases) - 1
+    count = np.sum(np.ones(len(units.u)) * (units.copies if isinstance(units, Rows) else 1))
+    most = max(count - units.u.shape[1], 1) + len(biases) - 1
     freedom = float(np.clip(units.freedom(axes @ unbias), 1, most))
     return sizes[:, None] * np.linalg.solve(white.T, unbias @ white.T) / sizes, freedom
 

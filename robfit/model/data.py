@@ -42,6 +42,8 @@ class Data:
         rows = np.asarray(design.index)
         response = Response(design.y, design.weights, design.response, design.y_levels, rows)
         sample = Sample.plain(*settings.family.checked(response), design.offset)
+        if design.frequencies is not None:
+            sample = replace(sample, copies=design.frequencies)
         p = design.x.shape[1]
         starts = np.arange(p + 1)
         if settings.group_terms and len(design.term_names) < p:

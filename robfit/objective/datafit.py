@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from robfit.arrays import Floats
+from robfit.arrays import Bools, Floats
 from robfit.objective.families import Family
 from robfit.objective.losses import Loss, SmoothLoss
 from robfit.objective.sample import Sample
@@ -22,7 +22,7 @@ class DataFit(ABC):
 
     def __init__(self, family: Family, loss: Loss, sample: Sample) -> None:
         self.family, self.loss, self.sample = family, loss, sample
-        self.total = float(sample.weights.sum())
+        self.total = float(np.sum(sample.weights * sample.copies))
 
     def on(self, sample: Sample) -> Self:
         """The same loss, at the same scale, on other rows."""
@@ -35,6 +35,23 @@ class DataFit(ABC):
     @property
     def knot_scale(self) -> float:
         """The units of y that lambda lacks, in which SCAD and MCP place their knots."""
+        return 1.0
+
+    @property
+    def counted(self) -> Bools:
+        """False for the rows that are out of the loss wherever the fit goes."""
+        return self.sample.leverage > 0
+
+    def outlying(self, eta: Floats, scores: Floats) -> Bools:
+        """The rows to flag, given their normal scores."""
+        return ~(np.abs(scores) <= OUTLIER_CUTOFF)
+
+    def ran_away(self, eta: Floats) -> bool:
+        """Has the fit left the responses behind, for a place where the loss is flat?"""
+        return False
+
+    def excess_variance(self, eta: Floats) -> float:
+        """The squared scores over what `expected` says of them, where that may fall short."""
         return 1.0
 
     def value(self, eta: Floats) -> float:
@@ -53,7 +70,8 @@ class DataFit(ABC):
 
         A linear model's squares are sample means, which lose a degree of freedom a coefficient.
         """
-        inflation = len(eta) / (len(eta) - fitted) if self.family.linear else 1
+        n = self.sample.count
+        inflation = n / (n - fitted) if self.family.linear else 1
         return self.expected(eta)[1] * inflation, np.zeros(len(eta))
 
     def validation_losses(self, etas: Floats) -> Iterator[Floats]:
@@ -69,7 +87,8 @@ class DataFit(ABC):
             scales = [reweighted_scale(r / sample.spread, 0, ties) for r in residuals]
             least = np.nanmin(scales).clip(family.scale / 10)  # that of an exact fit may be 0
             cap = OUTLIER_CUTOFF * np.clip(least, *family.scale_range()) * sample.spread
-        return (np.fmin(np.abs(family.deviance_residuals(sample, eta)), cap) ** 2 for eta in etas)
+        sizes = (np.fmin(np.abs(family.deviance_residuals(sample, eta)), cap) for eta in etas)
+        return (sample.copies * size**2 for size in sizes)
 
     @abstractmethod
     def losses(self, eta: Floats) -> Floats:
@@ -102,7 +121,7 @@ class ResidualFit(DataFit):
         root, scale = np.sqrt(sample.weights), family.scale * sample.spread
         self._per_residual = sample.stretch * root / scale
         self._y = np.clip(sample.y, -_FARTHEST * family.scale, _FARTHEST * family.scale)
-        self._score_size = sample.leverage * root * scale
+        self._score_size = sample.copies * sample.leverage * root * scale
         self._curvature_size = self._score_size * self._per_residual
 
     def _argument(self, eta: Floats) -> Floats:
@@ -124,10 +143,11 @@ class ResidualFit(DataFit):
         stretches, position = np.unique(self.sample.stretch, return_inverse=True)
         low, high = stretches[[0, -1]]
         grid = stretches if len(stretches) <= 64 else np.geomspace(low, high, 64)
-        slopes = [self.loss.psi_prime(v * errors).mean() for v in grid]
-        squares = [np.square(self.loss.psi(v * errors)).mean() for v in grid]
+        copies, n = self.sample.copies, self.sample.count
+        slopes = [np.sum(copies * self.loss.psi_prime(v * errors)) / n for v in grid]
+        squares = [np.sum(copies * self.loss.psi(v * errors) ** 2) / n for v in grid]
         slope, square = (np.interp(stretches, grid, m)[position] for m in (slopes, squares))
-        return self._curvature_size * slope, self._score_size**2 * square
+        return self._curvature_size * slope, self._score_size**2 * square / copies
 
     def robustness_weights(self, eta: Floats) -> Floats:
         return self.loss.weight(self._argument(eta))

@@ -7,8 +7,9 @@ import numpy as np
 from robfit.errors import InputError
 from robfit.objective.datafit import DataFit
 from robfit.objective.families import Family, Gaussian
-from robfit.objective.glm import Binomial
-from robfit.objective.losses import Loss, SmoothLoss
+from robfit.objective.glm import Binomial, GLMFamily
+from robfit.objective.glm.weighted import WeightedFit
+from robfit.objective.losses import Loss, SmoothLoss, TailWeighted
 from robfit.objective.quantile import Quantile, QuantileFit
 from robfit.objective.sample import Sample
 from robfit.objective.smooth import smooth_fit
@@ -16,6 +17,7 @@ from robfit.objective.trimmed import Trimmed, TrimmedDeviance, TrimmedSquares
 
 _WIDEST_SCALE = 1e75  # criteria need its fourth power
 _DATAFITS: list[tuple[type[Loss], type[Family], Callable[..., DataFit]]] = [
+    (TailWeighted, GLMFamily, WeightedFit),
     (SmoothLoss, Family, smooth_fit),
     (Quantile, Gaussian, QuantileFit),
     (Trimmed, Gaussian, TrimmedSquares),

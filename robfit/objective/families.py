@@ -12,7 +12,7 @@ from robfit.errors import InputError, one_of
 from robfit.objective.losses import Loss, SmoothLoss, Tukey
 from robfit.objective.option import Extensible
 from robfit.objective.sample import Sample
-from robfit.objective.scales import reweighted_scale
+from robfit.objective.scales import USUAL_RAMP, reweighted_scale
 
 LARGEST_RESPONSE = 1e60
 _MEAN_POWERS = {"identity": 1.0, "log": 0.0, "inverse": -1.0, "sqrt": 2.0}  # of eta; 0 is exp
@@ -101,9 +101,23 @@ class Family(Extensible, ABC):
         """The family with its dispersion estimated around a fit of `fitted` coefficients."""
         return self
 
-    def loss_for(self, y: Floats) -> Loss:
-        """The default loss for this response."""
+    @property
+    def auto_loss(self) -> SmoothLoss:
+        """What loss="auto" means. `default_loss` is the M-estimator that suits the family."""
         return self.default_loss
+
+    @property
+    def strict(self) -> Self | None:
+        """The family without the overdispersion that has been estimated for it, if any has."""
+        return None
+
+    def tail_weights(self, scores: Floats) -> Floats:
+        """How much rows with these normal scores count, unless the model is linear."""
+        return np.interp(np.nan_to_num(np.abs(scores), nan=np.inf), USUAL_RAMP, [1.0, 0.0])
+
+    def typical_variance(self, eta: Floats) -> float:
+        """The variance of y in a typical row."""
+        return float(self.scale**2 * self.variance(self.mean(np.asarray(np.median(eta)))))
 
     def scale_range(self) -> tuple[float, float]:
         """The scales that deviance residuals may have while the dispersion is unknown."""
@@ -222,7 +236,7 @@ class Gaussian(Family):
         if loss.robust:
             scale = float(reweighted_scale(residuals, fitted, sample.ties))
         else:
-            scale = float(np.hypot.reduce(residuals) / np.sqrt(max(len(eta) - fitted, 1)))
+            scale = root_mean_square(residuals, sample, fitted)
         return replace(self, scale=max(scale, rounding_scale(sample)))
 
     @property
@@ -240,6 +254,12 @@ def rounding_scale(sample: Sample) -> float:
     sizes = np.sort(np.abs(sample.y) * np.sqrt(sample.weights))
     sizes = sizes[sizes > 0]
     return 1e-13 * (float(sizes[len(sizes) // 2]) if len(sizes) else 1.0)
+
+
+def root_mean_square(residuals: Floats, sample: Sample, fitted: int) -> float:
+    """On the degrees of freedom that `fitted` coefficients leave."""
+    total = np.hypot.reduce(residuals * np.sqrt(sample.copies))
+    return float(total / np.sqrt(max(sample.count - fitted, 1)))
 
 
 def typical_size(values: Floats) -> float:

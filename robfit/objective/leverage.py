@@ -37,7 +37,7 @@ class Leverage(Option, ABC):
 
         `selected` are the columns of x that the start uses, and `weights` its rows' weights.
         """
-        robustness = weights / sample.weights
+        robustness = weights / sample.weights / sample.copies
         limits = self._limits(x, selected, robustness > _TRUSTED * np.median(robustness))
         return Weigher(self, limits).applied(sample, x)
 
@@ -111,8 +111,9 @@ class Weigher:
     def applied(self, sample: Sample, x: Floats) -> "WeighedSample":
         weights = np.min([limit.weights(x) for limit in self.limits], axis=0)
         stretch = self.kind.stretch(np.maximum(weights, _LEAST_STRETCH))
+        rest: dict[str, Any] = {"spread": sample.spread, "copies": sample.copies}
         return WeighedSample(
-            sample.y, sample.weights, sample.offset, weights, stretch, self, spread=sample.spread
+            sample.y, sample.weights, sample.offset, weights, stretch, self, **rest
         )
 
 

@@ -152,6 +152,19 @@ class Classical(SmoothLoss):
         return "Classical()"
 
 
+class TailWeighted(Classical):
+    """What loss="auto" means for a GLM: maximum likelihood on the rows that are probable."""
+
+    robust = True
+
+    @property
+    def label(self) -> str:
+        return "tail-weighted"
+
+    def __repr__(self) -> str:
+        return "TailWeighted()"
+
+
 class Huber(SmoothLoss):
     """Huber's loss: psi(u) = u, cut off at -c and c. Convex; no defence against bad leverage.
 

@@ -68,7 +68,7 @@ class QuantileFit(DataFit):
 
     def __init__(self, family: Family, loss: Quantile, sample: Sample) -> None:
         super().__init__(family, loss, sample)
-        self.costs = sample.weights * sample.leverage  # a stretch cancels: rho(v r) / v = rho(r)
+        self.costs = sample.weights * sample.copies * sample.leverage  # a stretch cancels
         self.above = 2 * loss.tau * self.costs  # the loss's slope at a positive residual
         self.below = 2 * (1 - loss.tau) * self.costs
         self._root = np.sqrt(sample.weights)
@@ -86,7 +86,7 @@ class QuantileFit(DataFit):
         """The residual scale of a row of average weight; that of y if ties have made it 0."""
         if self.family.scale <= 1e3 * rounding_scale(self.sample):
             return float(self.magnitudes.min())
-        return float(self.family.scale / np.sqrt(self.total / len(self.sample)))
+        return float(self.family.scale / np.sqrt(self.total / self.sample.count))
 
     @property
     def knot_scale(self) -> float:
@@ -121,7 +121,7 @@ class QuantileFit(DataFit):
         return 2 * self._density(eta)[0] * self.costs * self._root
 
     def expected(self, eta: Floats) -> tuple[Floats, Floats]:
-        return self.irls_weights(eta), self.above * self.below
+        return self.irls_weights(eta), self.above * self.below / self.sample.copies
 
     def robustness_weights(self, eta: Floats) -> Floats:
         """1 / |u|, the weight that turns least squares into this loss, and 1 within a scale."""
@@ -131,7 +131,8 @@ class QuantileFit(DataFit):
     def validation_losses(self, etas: Floats) -> Iterator[Floats]:
         best = etas[np.nanargmin([np.median(np.abs(self._errors(eta))) for eta in etas])]
         window = self.window(best)
-        return (self.sample.weights * self.clipped_rho(eta, window) for eta in etas)
+        weights = self.sample.weights * self.sample.copies
+        return (weights * self.clipped_rho(eta, window) for eta in etas)
 
     def window(self, eta: Floats, scales: float = OUTLIER_CUTOFF) -> tuple[Floats, Floats]:
         """For each row, the ends of an interval around the quantile that these predictions give."""

@@ -23,6 +23,8 @@ class Sample:
     leverage: Floats
     stretch: Floats
     spread: Floats | float = field(default=1.0, kw_only=True)  # a row's own scale over the fit's
+    copies: Floats | float = field(default=1.0, kw_only=True)  # how many rows each stands for
+    kept: Floats | None = field(default=None, kw_only=True)  # tail weights, once they are fixed
 
     @classmethod
     def plain(cls, y: Floats, weights: Floats, offset: Floats) -> Self:
@@ -32,6 +34,11 @@ class Sample:
 
     def __len__(self) -> int:
         return len(self.y)
+
+    @property
+    def count(self) -> float:
+        """The number of observations."""
+        return float(self.copies.sum()) if isinstance(self.copies, np.ndarray) else len(self.y)
 
     def take(self, rows: Ints | Bools) -> Self:
         parts = {part.name: getattr(self, part.name) for part in fields(self)}

@@ -10,6 +10,8 @@ from robfit.arrays import Bools, Floats, Ints
 from robfit.objective.losses import Tukey
 
 OUTLIER_CUTOFF = 3.0  # in scales: 0.27% of normal residuals lie beyond
+# Normal scores up to which a GLM's row counts in full, and beyond which it does not count at all.
+USUAL_RAMP, TIGHT_RAMP = (4.0, 5.5), (2.5, 3.0)
 BREAKDOWN_LOSS = Tukey(c=1.54764)  # its mean under the normal is half its maximum
 _COLLAPSED = 0.5  # no honest scale is this small a share of another
 _MANY_TIES = 0.15  # a smaller share of rows at one value cannot shrink a median by much
@@ -52,6 +54,11 @@ class Ties:
     others: Bools  # the rows off the commonest value
     step: float  # the least distance between two values, at the median weight
 
+    @property
+    def many(self) -> bool:
+        """Enough to shrink a median?"""
+        return bool(self.others.mean() < 1 - _MANY_TIES)
+
     @classmethod
     def of(cls, y: Floats, weights: Floats) -> Self | None:
         values, counts = np.unique(y, return_counts=True)
@@ -76,7 +83,7 @@ def reweighted_scale(residuals: Floats, fitted: Ints | int = 0, ties: Ties | Non
     scale, sizes, least = median_scale(residuals, fitted), np.abs(residuals), np.array(1e-150)
     if ties is not None:
         least = np.maximum(least, ties.step / 2)
-        if ties.others.mean() < 1 - _MANY_TIES:
+        if ties.many:
             least = np.maximum(least, reweighted_scale(residuals[..., ties.others]))
     for _ in range(4):
         unit = np.maximum(scale, least)[..., None]

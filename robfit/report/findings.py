@@ -37,6 +37,8 @@ def findings(design: Design, estimate: Estimate) -> list[str]:
 def _goodness(design: Design, estimate: Estimate, flagged: Bools) -> str:
     family, robust = estimate.datafit.family, estimate.settings.loss.robust
     rows = counted(len(flagged), "row") + _dropped(design)
+    if design.frequencies is not None:
+        rows += f", for {counted(estimate.nobs, 'observation')}"
     if family.linear:
         share = r_squared(estimate, ~flagged if robust else np.ones(len(flagged), dtype=bool))
         name = "Robust R-squared" if robust else "R-squared"

@@ -14,6 +14,7 @@ from robfit.inference.clusters import ways_to_resample
 from robfit.inference.one_step import OneStep, bounded
 from robfit.inference.significance import critical_value
 from robfit.model.data import Data
+from robfit.model.frequencies import repeated
 from robfit.model.refit import Refitter
 from robfit.options import Options
 from robfit.parallel import Progress, numerics, run_tasks, task_seeds
@@ -69,9 +70,10 @@ def bootstrap_intervals(
     require(resamples >= least, "resamples", resamples, f"at least {least} for level={level:g}")
     columns = np.asarray(columns, dtype=int)
     settings = replace(options.settings, loss=estimate.settings.loss)  # trimming by a share of rows
-    ways = ways_to_resample(estimate.data.clusters, "The bootstrap")
+    data = repeated(estimate.data)[0]
+    ways = ways_to_resample(data.clusters, "The bootstrap")
     rule = EBIC() if isinstance(options.rule, Automatic) else options.rule  # it must be refitted
-    job = _Bootstrap(estimate.data, Options(settings, rule), columns, ways)
+    job = _Bootstrap(data, Options(settings, rule), columns, ways)
     with numerics():
         if not isinstance(options.rule, Automatic):
             _check_refit(estimate)

@@ -12,6 +12,7 @@ from robfit.errors import InputError, require, require_number
 from robfit.estimate.record import Estimate
 from robfit.inference.clusters import ways_to_resample
 from robfit.model.data import Data
+from robfit.model.frequencies import repeated
 from robfit.model.settings import Settings
 from robfit.objective.penalties import SCAD
 from robfit.parallel import Progress, run_tasks, task_seeds
@@ -81,6 +82,7 @@ def stability(
     require_number("false_selections", false_selections)
     if estimate.settings.penalty.dense:  # it has no path
         estimate = replace(estimate, settings=replace(estimate.settings, penalty=SCAD()))
+    estimate = replace(estimate, data=repeated(estimate.data)[0])
     data, penalized = estimate.data, estimate.data.factors > 0
     candidates = int(np.sum(penalized & (estimate.columns.ranks[1:] > 0)))
     _check_fit(estimate, candidates)

@@ -42,7 +42,7 @@ class SmoothSolver(Solver):
         self.datafit, work = datafit, self._set
         self.eta = self.columns.matrix.combine(work.columns, work.coef, datafit.sample.offset)
         self.score, self._curvature = datafit.derivatives(self.eta)
-        self._counted = datafit.sample.leverage > 0
+        self._counted = datafit.counted
         self._all_count = self._counted.all()
         self._damping = self._daring = 0.0
         self._longest = np.inf  # under a convex loss

@@ -52,7 +52,7 @@ def few_terms_suffice(data: Data, settings: Settings, cells: Cells, start: Start
         None if family.scale_range()[1] > 1 else 1.0,
     )
     sparse, dense = (
-        ridge_deviance(free, block, weights, target, kept.sum(), noise)
+        ridge_deviance(free, block, weights, target, np.sum(kept * sample.copies), noise)
         for block in (cells.exact(chosen), z[1:-1])
     )
     return sparse + terms_deviance(len(chosen), data.x.shape[1]) < dense - DECISIVE
@@ -64,9 +64,17 @@ def reconsidered(data: Data, settings: Settings, sparse: Start) -> Start:
     kept = (
         kept_rows(settings, family, family.normal_scores(sample, sparse.fit.eta)) * sparse.trusted
     )
+    suspect = None
+    if sparse.kept is not None:
+        kept, suspect = (
+            sparse.kept * sparse.trusted,
+            outlying_rows(data, sparse.fit, sparse.weights, dummies=False),
+        )
     layout = data.intercept, data.starts, True, data.excluded, data.margins
-    columns = standardize(data.x, sample.weights * kept, *layout)
-    judge = Judge(data, settings, columns, _prior_sizes(data, settings, columns))
+    columns = standardize(data.x, sample.weights * sample.copies * kept, *layout)
+    judge = Judge(
+        data, settings, columns, _prior_sizes(data, settings, columns), suspect, sparse.trusted
+    )
     fits = [judge.fit(columns.from_data(sparse.fit.coef), family, kept)]
     if not family.linear or fits_exactly(family, sample):
         return replace(sparse, learned=fits[0])
@@ -120,17 +128,18 @@ def support_deviance(data: Data, fit: Judged, support: Ints, eta: Floats) -> flo
     sample, family, columns = data.sample, fit.family, fit.model.columns
     weights, target = working_regression(family, sample, eta)
     weights, chosen = weights * fit.kept, np.setdiff1d(support, data.free)
-    noise = None if family.linear and fit.mixture.prior.learns_noise else fit.noise
+    noise = None if fit.mixture.prior.learns_noise else fit.noise
     blocks = columns.matrix.block(np.append(0, data.free)), columns.matrix.block(chosen)
-    deviance = ridge_deviance(*blocks, weights, target, fit.kept.sum(), noise)
+    deviance = ridge_deviance(*blocks, weights, target, fit.counts.sum(), noise)
 
     def beyond_quadratic(eta: Floats, weights: Floats, target: Floats) -> float:
-        true = (fit.kept * sample.weights) @ np.nan_to_num(family.deviance(sample.y, eta))
-        return float(true - weights @ np.square(target + sample.offset - eta)) / fit.noise
+        true = (fit.counts * sample.weights) @ np.nan_to_num(family.deviance(sample.y, eta))
+        return float(true - weights @ np.square(target + sample.offset - eta))
 
     if not family.linear:
-        deviance += beyond_quadratic(eta, weights, target)
-        deviance -= beyond_quadratic(fit.eta, fit.model.weights, fit.model.target)
+        own = weights @ np.square(target + sample.offset - eta) / fit.counts.sum()
+        deviance += beyond_quadratic(eta, weights, target) / (noise or max(own, fit.noise))
+        deviance -= beyond_quadratic(fit.eta, fit.model.weights, fit.model.target) / fit.noise
     terms = len(columns.groups_in(chosen))
     return deviance + terms_deviance(terms, max(int(np.count_nonzero(data.factors)), terms))
 
@@ -174,7 +183,7 @@ def _dense_start(data: Data, fit: Judged, sparse: Start) -> Start:
     count = np.argmin(distances + charge * np.arange(len(steps))) + 1
     coef = fit.projected(np.concatenate(steps[:count]))
     refit = Refit(columns.to_data(coef), columns.predict(coef, sample.offset), len(coef.columns))
-    weights = sample.weights * fit.kept
+    weights = sample.weights * fit.counts
     return replace(sparse, fit=refit, family=fit.family, weights=weights, learned=fit, dense=True)
 
 

@@ -49,9 +49,9 @@ def _judged_again(data: Data, settings: Settings, start: Start) -> Start:
 
     def deviance(fit: Judged) -> float:
         z, model = columns.matrix.block(), fit.model
-        kept = ridge_deviance(z[:1], z[1:], model.weights, model.target, fit.kept.sum(), None)
+        kept = ridge_deviance(z[:1], z[1:], model.weights, model.target, fit.counts.sum(), None)
         return kept + rejection_deviance(sample, fit.kept, suspect)
 
     fit = min(fits, key=deviance)
     refit = Refit(columns.to_data(fit.coef), fit.eta, start.fit.rank)
-    return replace(start, fit=refit, family=fit.family, weights=sample.weights * fit.kept)
+    return replace(start, fit=refit, family=fit.family, weights=sample.weights * fit.counts)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
-from robfit.arrays import Floats, Ints
+from robfit.arrays import Bools, Floats, Ints
 from robfit.matrix.columns import Columns
 from robfit.matrix.solution import Solution
 from robfit.model.data import Data
@@ -17,11 +17,12 @@ from robfit.solvers.normal import NormalModel, normal_model
 from robfit.solvers.propagation import Mixture, Prior, propagate
 from robfit.start.concentration import working
 from robfit.start.evidence import target_variance
+from robfit.start.reweighting import dispersed, judged
 
 ROWS_A_COLUMN = 20  # with more, a row's residual hardly depends on whether it was fitted
 _MOST_ROUNDS, _STEPS, _TOLERANCE = 14, 8, 1e-4  # rounds of judging; the propagation in each
 # In normal units: a row counts in full up to the first, and not at all beyond the second.
-_LINEAR_RAMP, _GLM_RAMP, _TIGHT_RAMP = np.array([[3.0, 4.5], [4.0, 5.5], [1.5, 2.5]])
+_LINEAR_RAMP, _TIGHT_RAMP = np.array([[3.0, 4.5], [1.5, 2.5]])
 _FREE_ROUNDS = 9
 _PAYS = 0.85  # concentration goes on while each round brings the scale down to this share
 _RISE = 1.5  # of the deviance in one step, which more shrinkage can explain
@@ -39,6 +40,11 @@ class Judged:
     eta: Floats
     held_out: Floats  # each row's eta, had it been left out
     doubt: Floats  # the SD of each row's held-out error over that of its noise
+    copies: Floats | float = 1.0  # how many observations each row stands for
+
+    @property
+    def counts(self) -> Floats:
+        return self.kept * self.copies
 
     @property
     def coef(self) -> Solution:
@@ -49,6 +55,11 @@ class Judged:
     def fitted(self) -> Floats:
         """eta without the offset."""
         return self.model.fitted(self.mixture.posterior.coef)
+
+    @property
+    def halfway(self) -> Floats:
+        """The eta around which a GLM's y varies about as it does around its true mean."""
+        return self.eta + (self.held_out - self.eta) / (1 + self.doubt)
 
     @property
     def noise(self) -> float:
@@ -69,7 +80,9 @@ def kept_rows(
     """How much rows count, given their normal scores on a scale with these degrees of freedom."""
     if not settings.loss.robust:
         return np.ones(len(scores))
-    ends = -stdtrit(freedom, ndtr(-_LINEAR_RAMP)) if family.linear else _GLM_RAMP
+    if not family.linear:
+        return family.tail_weights(scores)
+    ends = -stdtrit(freedom, ndtr(-_LINEAR_RAMP))
     return np.interp(np.nan_to_num(np.abs(scores), nan=np.inf), ends, [1.0, 0.0])
 
 
@@ -79,6 +92,8 @@ class Judge:
     settings: Settings
     columns: Columns
     sizes: Floats  # of each column's prior variance, relative to the others'; inf if it is free
+    suspect: Bools | None = None  # under tail weights, the rejected rows with outlying predictors
+    trusted: Bools | bool = True  # and False for those that are out of the loss in any case
 
     def fit(
         self, origin: Solution, family: Family, kept: Floats, prior: Prior | None = None
@@ -97,6 +112,11 @@ class Judge:
             fit = self._step(active, prior, family, kept, eta)
             prior, before, eta = fit.mixture.prior, eta, _safe_step(fit, sample, eta)
             if eta is not fit.eta:
+                continue
+            if self.suspect is not None:
+                family, kept = self._reweighted(fit, self.suspect)
+                if self._stands(fit, before, kept):
+                    break
                 continue
             family, scores, freedom = self._scores(fit)
             if turn == 0:
@@ -117,15 +137,25 @@ class Judge:
             kept = kept_rows(self.settings, family, scores, freedom)
             if turn >= _FREE_ROUNDS:  # or a row on the border could go in and out for ever
                 kept = np.minimum(kept, fit.kept)
-            moved = fit.model.weights @ np.square(eta - before) / fit.noise
-            still = (family.linear and fit.mixture.settled) or moved < 0.1 * fit.mixture.freedom
-            if still and np.abs(kept - fit.kept).sum() < 0.3 + 0.002 * len(kept):
+            if self._stands(fit, before, kept):
                 break
         return replace(fit, family=family)
 
+    def _stands(self, fit: Judged, before: Floats, kept: Floats) -> bool:
+        """Have the fit and the verdicts on the rows stopped changing?"""
+        moved = fit.model.weights @ np.square(fit.eta - before) / fit.noise
+        still = (fit.family.linear and fit.mixture.settled) or moved < 0.1 * fit.mixture.freedom
+        return bool(still and np.abs(kept - fit.kept).sum() < 0.3 + 0.002 * len(kept))
+
+    def _reweighted(self, fit: Judged, suspect: Bools) -> tuple[Family, Floats]:
+        sample = self.data.sample
+        family, kept = judged(fit.family, sample, fit.halfway, fit.kept, suspect, 0)
+        kept = kept * self.trusted
+        return dispersed(family, self.settings, sample, fit.halfway, kept, 0), kept
+
     def _first_prior(self, active: Ints, family: Family, kept: Floats, eta: Floats) -> Prior:
         weights, target = working_regression(family, self.data.sample, eta)
-        weights, rows = weights * kept, int(np.count_nonzero(kept))
+        weights, rows = weights * kept, round(float(np.sum((kept > 0) * self.data.sample.copies)))
         mean = weights @ np.where(weights > 0, target, 0) / weights.sum()
         unit = target_variance(weights, target) + mean**2 * (not self.data.intercept)
         unit = max(unit, family.scale**2 * rows / weights.sum())  # a constant target has none
@@ -142,25 +172,29 @@ class Judge:
         sample = self.data.sample
         weights, target = working_regression(family, sample, eta)
         model = normal_model(self.columns, active, weights * kept, target)
-        mixture = propagate(model, prior, kept.sum(), _STEPS, _TOLERANCE)
+        mixture = propagate(model, prior, np.sum(kept * sample.copies), _STEPS, _TOLERANCE)
         fitted = model.fitted(mixture.posterior.coef)
         variance = np.maximum(model.row_variances(), 0) / mixture.prior.noise
-        left = np.maximum(1 - model.weights * variance, 1e-9)  # 1 less the leverage
+        left = np.maximum(
+            1 - model.weights * variance / np.maximum(sample.copies, 1), 1e-9
+        )  # 1 less the leverage
         held_out = fitted - (model.target - fitted) * (1 / left - 1) + sample.offset
-        doubt = np.sqrt(1 + weights * variance / left / sample.spread**2)
-        return Judged(model, mixture, family, kept, fitted + sample.offset, held_out, doubt)
+        doubt = np.sqrt(1 + weights * variance / left / sample.spread**2 / sample.copies)
+        return Judged(
+            model, mixture, family, kept, fitted + sample.offset, held_out, doubt, sample.copies
+        )
 
     def _scores(self, fit: Judged) -> tuple[Family, Floats, float]:
         """The family with a new scale, the rows' studentized scores, and the scale's freedom."""
         family, sample, settings = fit.family, self.data.sample, self.settings
         if not family.linear:
-            eta = fit.eta + (fit.held_out - fit.eta) / (1 + fit.doubt)
+            eta = fit.halfway
             if settings.scale is None:
                 family = family.estimated(settings.loss, sample, eta, 0)
             return family, family.normal_scores(sample, eta), np.inf
         errors = family.pearson_residuals(sample, fit.held_out) / sample.spread
         scale = noise = self._scale(errors / fit.doubt, int(np.sum(fit.doubt > _UNPREDICTED)))
-        rows, columns = fit.kept.sum(), len(fit.model.active)
+        rows, columns = fit.counts.sum(), len(fit.model.active)
         if fit.mixture.prior.penalized.any() and columns > self.data.most_terms:
             scale = self._scale(errors, 0)  # noise and many small effects look alike
         freedom = max(rows - fit.mixture.freedom if columns < rows else rows / 2, 1)
@@ -178,12 +212,12 @@ class Judge:
 def working_regression(family: Family, sample: Sample, eta: Floats) -> tuple[Floats, Floats]:
     """The weights and the target, without the offset, of a Fisher scoring step from eta."""
     weights, residuals = working(family, sample, eta)
-    return weights, (sample.y if family.linear else eta + residuals) - sample.offset
+    return weights * sample.copies, (sample.y if family.linear else eta + residuals) - sample.offset
 
 
 def _safe_step(fit: Judged, sample: Sample, before: Floats) -> Floats:
     """Fisher scoring can overshoot: halve its step until the deviance has hardly risen."""
-    family, weights, eta = fit.family, fit.kept * sample.weights, fit.eta
+    family, weights, eta = fit.family, fit.counts * sample.weights, fit.eta
     if not family.linear:
         limit = _RISE * weights @ np.nan_to_num(family.deviance(sample.y, before)) + family.scale**2
         for _ in range(20):

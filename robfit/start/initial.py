@@ -11,6 +11,7 @@ from robfit.model.data import Data
 from robfit.model.refit import Refit
 from robfit.model.settings import Settings
 from robfit.objective.datafits import datafit_for
+from robfit.objective.losses import TailWeighted
 from robfit.start.cells import Cells
 from robfit.start.dense import few_terms_suffice, reconsidered
 from robfit.start.full_model import full_model_start
@@ -22,6 +23,8 @@ from robfit.start.subsets import subsample
 from robfit.start.uneven import uneven
 
 SEARCH_ROWS = 2000  # the search takes a subsample of larger data, and leaves weak terms to the path
+_MASKING, _MANY_ROWS = 3.0, 0.05  # a factor of the variance, and the share of rows that cause it
+_SORT_KEYS = 20  # columns
 _CHANCE_DEVIANCE = 3.84
 
 
@@ -48,7 +51,7 @@ def _from_search(
 ) -> Start:
     coef = _within_clusters(data, search.coefficients(found))
     start = with_lost_levels(data, settings, refine(data, settings, coef, settings.family))
-    start = uneven(data, settings, start)
+    start = uneven(data, settings, _unmasked(data, settings, search, start))
     if not settings.learns or (data.clusters is not None and not settings.penalty.dense):
         return start
     seen = with_spread(part, start)
@@ -89,6 +92,9 @@ def _search(data: Data, settings: Settings, rng: np.random.Generator) -> tuple[D
     thorough = unpenalized or bool(settings.leverage) or not (loss.convex and family.linear)
     size = max(SEARCH_ROWS if thorough else SEARCH_ROWS // 2, 10 * len(fixed))
     part = data.take(subsample(data.x, size, rng)) if n > 1.5 * size else data
+    if family.linear and n < data.x.shape[1] and data.sample.ties is not None:
+        # Many supports fit a few repeated rows exactly: their order must not choose among those.
+        part = part.take(np.lexsort((*part.x.T[:_SORT_KEYS], part.sample.y)))
     cells = Cells.of(part.x, data.intercept, clip=loss.robust, rough=not thorough)
     return part, Search(cells, part.sample, family, fixed, loss.robust, thorough)
 
@@ -101,10 +107,30 @@ def _unpenalized_start(
     if robust and family.linear:
         return full_model_start(data, settings, s_start(data, settings, search, rng))
     coef = search.coefficients(search.run(rng))
-    if robust and loss.convex:
+    if robust and loss.convex and not isinstance(loss, TailWeighted):
         classical = search.coefficients(replace(search, robust=False).null())
         coef = _usual_root(part, settings, coef, classical)
-    return refine(data, settings, coef, family)
+    return _unmasked(data, settings, search, refine(data, settings, coef, family))
+
+
+def _unmasked(data: Data, settings: Settings, search: Search, start: Start) -> Start:
+    """Many outliers can pass for overdispersion: so search again, under the strict family.
+
+    Real overdispersion then widens the law again, until the rows are back in.
+    """
+    strict, eta = start.family.strict, start.fit.eta
+    if start.kept is None or strict is None:
+        return start
+    wide, narrow = (each.pearson_residuals(data.sample, eta) for each in (start.family, strict))
+    if np.median(narrow**2 / (wide**2 + 1e-300)) < _MASKING:
+        return start
+    search = replace(search, family=strict)
+    coef = search.coefficients(search.run(np.random.default_rng(settings.seed)))
+    other = refine(data, settings, coef, settings.family)
+    assert other.kept is not None
+    fewer = other.kept.mean() < start.kept.mean() - _MANY_ROWS
+    narrower = other.family.pearson_residuals(data.sample, eta)
+    return other if fewer and np.median(narrower**2 / (wide**2 + 1e-300)) > _MASKING else start
 
 
 def median_start(data: Data, settings: Settings) -> Start:
@@ -117,7 +143,7 @@ def median_start(data: Data, settings: Settings) -> Start:
 
 
 def _check_size(data: Data, settings: Settings) -> None:
-    n, free = len(data.sample), len(data.free) + data.intercept
+    n, free = min(len(data.sample), round(data.sample.count)), len(data.free) + data.intercept
     if n > max(free, 2):
         return
     remedy = 'Use a penalty, such as penalty="scad".'

@@ -13,7 +13,8 @@ from robfit.model.spread import Spread
 from robfit.objective.datafit import DataFit
 from robfit.objective.datafits import datafit_for
 from robfit.objective.families import Family
-from robfit.objective.losses import Loss, SmoothLoss, Tukey
+from robfit.objective.glm.family import GLMFamily
+from robfit.objective.losses import Loss, SmoothLoss, TailWeighted, Tukey
 from robfit.objective.sample import Sample
 from robfit.objective.scales import OUTLIER_CUTOFF
 from robfit.solvers.base import ON_PATH
@@ -21,6 +22,7 @@ from robfit.start.concentration import scaled_residuals
 from robfit.start.criterion import far_out
 from robfit.start.extremes import saturating_rows
 from robfit.start.held_out import Judged
+from robfit.start.reweighting import Reweighting
 
 MOST_ALTERNATIONS = 100
 _FREE_TURNS = 6  # after these a distrusted row stays so, or one on the border could cycle for ever
@@ -35,10 +37,11 @@ class Start:
     spread: Spread | None = None  # if the scale varies from row to row
     learned: Judged | None = None  # the fit under a learned prior, unless that could gain nothing
     dense: bool = False  # are the rows' weights and the scale those of `learned`?
+    kept: Floats | None = None  # the rows' tail weights, under a loss that has them
 
     @property
     def variance(self) -> float:
-        return _variance(self.family, self.fit.eta)
+        return self.family.typical_variance(self.fit.eta)
 
 
 def with_spread(data: Data, start: Start) -> Data:
@@ -46,18 +49,19 @@ def with_spread(data: Data, start: Start) -> Data:
     return replace(data, sample=replace(data.sample, spread=spread))
 
 
-def outlying_rows(data: Data, fit: Refit, weights: Floats) -> Bools:
-    """The rejected rows that have an outlying prediction or cell, in the fit's columns."""
-    agreeing = weights >= data.sample.weights * Tukey().weight(np.array(OUTLIER_CUTOFF))
+def outlying_rows(data: Data, fit: Refit, weights: Floats, dummies: bool = True) -> Bools:
+    """The rejected rows that have an outlying prediction or cell, in the fit's columns.
+
+    Without `dummies`, a rare value of a column that has only two is not outlying.
+    """
+    prior = data.sample.weights * data.sample.copies
+    agreeing = weights >= prior * Tukey().weight(np.array(OUTLIER_CUTOFF))
     outlying = far_out(fit.eta - data.sample.offset, agreeing)[0]
     for column in fit.coef.support if not agreeing.all() else ():
-        outlying |= far_out(data.x[:, column - 1], agreeing)[0]
+        values = data.x[:, column - 1]
+        if dummies or not np.isin(values, (values.min(), values.max())).all():
+            outlying |= far_out(values, agreeing)[0]
     return outlying & ~agreeing
-
-
-def _variance(family: Family, eta: Floats) -> float:
-    """The variance of y in a typical row."""
-    return float(family.scale**2 * family.variance(family.mean(np.asarray(np.median(eta)))))
 
 
 def refine(data: Data, settings: Settings, coef: Solution, family: Family) -> Start:
@@ -72,11 +76,25 @@ def refine(data: Data, settings: Settings, coef: Solution, family: Family) -> St
     weights = near * row_weights(data, settings, eta, len(columns) + 1)
     refitter = Refitter(data, columns, weights)
     fit, precision = Refit(coef, eta, refitter.rank), 1e-3 if data.factors.any() else 1e-9
+    if isinstance(loss, TailWeighted):
+        suspect = outlying_rows(data, fit, weights, dummies=False)
+        suspect, sample = suspect | ~near, replace(sample, leverage=sample.leverage * near)
+        reweighting = Reweighting(sample, settings, refitter, suspect & ~suspect.all(), precision)
+        verdict = reweighting.run(fit, family)
+        weights = near * sample.weights * sample.copies * verdict.kept
+        return Start(verdict.fit, verdict.family, weights, near, kept=verdict.kept)
     guarded = not (family.linear or loss.convex)
     ordinary = near & ~outlying_rows(data, fit, weights) if guarded else near
+    floor = None
+    if guarded and isinstance(family, GLMFamily) and _mostly_tied(family, sample):
+        weighted = refine(data, replace(settings, loss=TailWeighted()), coef, family)
+        assert isinstance(weighted.family, GLMFamily)
+        fit, floor = weighted.fit, replace(weighted.family, surprise=None)
     for turn in range(MOST_ALTERNATIONS):
         before, family = family, _dispersed(family, settings, sample, fit, ordinary)
-        if turn and abs(_variance(before, fit.eta) / _variance(family, fit.eta) - 1) <= precision:
+        if floor and family.typical_variance(fit.eta) < floor.typical_variance(fit.eta) / 2:
+            family = floor  # a dispersion that only the tied rows, or only the others, would have
+        if turn and _change(before, family, fit.eta) <= precision:
             break
         if guarded:
             eligible = near if turn < _FREE_TURNS else trusted
@@ -84,6 +102,15 @@ def refine(data: Data, settings: Settings, coef: Solution, family: Family) -> St
         datafit = datafit_for(family, loss, replace(sample, leverage=sample.leverage * trusted))
         fit = refitter.finite(datafit, refitter.fit(datafit, fit.coef, ON_PATH))
     return Start(fit, family, near * row_weights(data, settings, fit.eta, fit.rank), trusted)
+
+
+def _mostly_tied(family: Family, sample: Sample) -> bool:
+    """Could the search have matched the zeros or other ties, and rejected all else?"""
+    return not family.separable and sample.ties is not None and sample.ties.others.mean() < 0.6
+
+
+def _change(before: Family, after: Family, eta: Floats) -> float:
+    return abs(before.typical_variance(eta) / after.typical_variance(eta) - 1)
 
 
 def _dispersed(
@@ -117,6 +144,6 @@ def row_weights(data: Data, settings: Settings, eta: Floats, fitted: int) -> Flo
     """The prior weights, times Tukey's weights of the residuals under a robust loss."""
     sample = data.sample
     if not settings.loss.robust:
-        return sample.weights
+        return sample.weights * sample.copies
     residuals = scaled_residuals(settings.family, sample, eta[None], np.array([fitted]), True)[1]
-    return sample.weights * Tukey().weight(residuals[0])
+    return sample.weights * sample.copies * Tukey().weight(residuals[0])

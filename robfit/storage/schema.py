@@ -29,7 +29,10 @@ from robfit.matrix.solution import Solution
 from robfit.model.data import Data
 from robfit.model.settings import Settings
 from robfit.model.spread import Spread
+from robfit.objective.glm.shapes import AmountShape, CountShape, Trend
+from robfit.objective.glm.surprise import Surprise
 from robfit.objective.leverage import Limit, Norm, WeighedSample, Weigher
+from robfit.objective.losses import TailWeighted
 from robfit.objective.sample import Sample
 from robfit.objective.scatter import Distance
 from robfit.objective.trimmed import Cut
@@ -70,6 +73,11 @@ KINDS: dict[str, Any] = {
     "robust distance": Distance,
     "trimming": Cut,
     "spread": Spread,
+    "tail-weighted loss": TailWeighted,
+    "tail weights": Surprise,
+    "law of counts": CountShape,
+    "law of amounts": AmountShape,
+    "trend": Trend,
     "assessment": Assessment,
     "coefficients": Solution,
     "standardization": Standardization,

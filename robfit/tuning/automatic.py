@@ -84,7 +84,7 @@ def _simplest(problem: Problem, fit: Judged, refit: Refit) -> Candidate | None:
     data, columns = problem.data, fit.model.columns
     first = columns.groups_in(data.whole_groups(refit.coef.support))
     steps, _ = nested_supports(
-        fit, first, data.most_terms, AS_WELL / 10 * fit.noise * fit.kept.sum()
+        fit, first, data.most_terms, AS_WELL / 10 * fit.noise * fit.counts.sum()
     )
     fits, sizes = Candidates(fit, np.concatenate(steps)), np.cumsum([len(step) for step in steps])
     found = fits.refits(sizes)
@@ -142,7 +142,8 @@ def _choice(data: Data, settings: Settings, start: Start, chosen: Candidate) -> 
     assert fit is not None
     columns, relax = fit.model.columns, not chosen.precision.any()
     settings = replace(settings, penalty=Learned(), relax=relax)
-    problem = Problem.on(columns, data, settings, replace(start, family=fit.family))
+    start = replace(start, family=fit.family, kept=None if start.kept is None else fit.kept)
+    problem = Problem.on(columns, data, settings, start)
     factor, ridge = np.full(len(columns.ranks), np.inf), np.zeros(len(columns.ranks))
     factor[0] = factor[columns.group_of[chosen.columns]] = 0
     shrunken = whole(fit) if relax else chosen

@@ -69,7 +69,7 @@ class Candidates:
         self._cross = matrix.correlate(model.weights * model.target, order)
         self._projected = matrix.correlate(model.weights * fitted, order)
         self._z, self._target = matrix.block(order)[:, rows] * root, root * model.target[rows]
-        self._noise, self._rows = fit.noise, fit.kept[rows].sum()
+        self._noise, self._rows = fit.noise, fit.counts[rows].sum()
         self._penalized = np.isin(order, model.active[fit.mixture.prior.penalized])
         self.learned = root * (fitted + fit.held_out - fit.eta)[rows]
 

@@ -75,6 +75,8 @@ def _better_start(choice: Choice) -> Start | None:
         return None
     new = refine(data, problem.settings, problem.refit(coef, ROUGH).coef, old.family)
     better = new.variance < 0.9 * old.variance
+    if new.kept is not None and old.kept is not None:  # or had misjudged rows
+        better |= bool(np.abs(new.kept - old.kept).max() > 0.5)
     return replace(new, spread=old.spread, learned=old.learned) if better else None
 
 
@@ -103,7 +105,7 @@ class EBIC(Criterion):
     gamma: float = 1.0
 
     def formula(self, tracer: Tracer) -> Formula:
-        n, p = len(tracer.problem.data.sample), int(tracer.penalized.sum())
+        n, p = tracer.problem.data.sample.count, int(tracer.penalized.sum())
         problem, start = tracer.problem, tracer.problem.start
         calibration = _calibration(problem, p)
         counted = ~outlying_rows(problem.data, start.fit, start.weights)
@@ -149,9 +151,9 @@ class RobEBIC(Criterion):
     gamma: float = 0.5
 
     def formula(self, tracer: Tracer) -> Formula:
-        n, p = len(tracer.problem.data.sample), max(1, int(tracer.penalized.sum()))
+        n, p = tracer.problem.data.sample.count, max(1, int(tracer.penalized.sum()))
         scale, charge = tracer.problem.datafit.family.scale, (log(n) + self.gamma * log(p)) / n
-        return lambda losses, freedom, _: losses.mean() / scale / scale + freedom * charge
+        return lambda losses, freedom, _: losses.sum() / n / scale / scale + freedom * charge
 
     @property
     def label(self) -> str:
@@ -164,14 +166,14 @@ def _calibration(problem: Problem, candidates: int) -> float:
     An estimated scale makes the gain of the best useless term an F variable near 2 log p. The
     last factor brings it to the chi-square with the same tail.
     """
-    start, n = problem.start.fit, len(problem.data.sample)
+    start, n = problem.start.fit, problem.data.sample.count
     moments = problem.datafit.scored(start.eta).expected(start.eta)
     curvature, square = (moment.mean() for moment in moments)
     if problem.datafit.family.linear:
         freedom = max(n - start.rank, 1)
         square = square * n / freedom + rounding_scale(problem.data.sample) ** 2
         square *= 1 + log(max(candidates, 1)) / freedom
-    return float(curvature / square)
+    return float(curvature / square / problem.datafit.excess_variance(start.eta))
 
 
 def _overflowing(datafit: DataFit, start: Floats) -> Bools:

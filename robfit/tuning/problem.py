@@ -62,7 +62,7 @@ class Problem:
             selected = start.fit.coef.support - 1
             sample = settings.leverage.applied(sample, data.x, selected, start.weights)
         trusted = start.trusted & ~(overflowing_rows(columns) & settings.loss.robust)
-        sample = replace(sample, leverage=sample.leverage * trusted)
+        sample = replace(sample, leverage=sample.leverage * trusted, kept=start.kept)
         datafit = datafit_for(start.family, settings.loss, sample)
         datafit = datafit if settings.scale is None else datafit.at_known_scale()
         return cls(data, settings, start, datafit, columns, Shrinkage.none(0))

@@ -45,7 +45,8 @@ def test_rare_events_are_not_flagged():
     x = rng.standard_normal((1500, 1))
     y = rng.binomial(1, expit(x[:, 0] - 4.5))
     model = robfit.fit_matrix(x, y, family="binomial", penalty="none")
-    assert (model.robustness_weights < 0.3).sum() > 10
+    assert (model.update(loss="huber").robustness_weights < 0.3).sum() > 10
+    assert len(model.update(loss="huber").outliers()) <= 1
     assert len(model.outliers()) <= 1
 
 

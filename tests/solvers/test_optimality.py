@@ -106,7 +106,7 @@ def test_robust_logistic_regression(penalty):
     x, y = sample(150, 20)
     y = (np.random.default_rng(2).random(150) < expit((y - 1) / 2)).astype(float)
     options = {"family": "binomial", "penalty": penalty, "lam": 0.03, "standardize": False}
-    coef = robfit.fit_matrix(x, y, **options).coef.to_numpy()
+    coef = robfit.fit_matrix(x, y, loss="huber", **options).coef.to_numpy()
     mean = expit(coef[0] + x @ coef[1:])
     sd, psi = np.sqrt(mean * (1 - mean)), PSI["huber"]
     expected = mean * psi((1 - mean) / sd) + (1 - mean) * psi(-mean / sd)

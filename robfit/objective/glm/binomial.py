@@ -20,7 +20,7 @@ from robfit.objective.glm.dispersion import (
 from robfit.objective.glm.family import refuse
 from robfit.objective.glm.links import PROBABILITY_LINKS
 from robfit.objective.glm.special import log_ratio_term, stirling
-from robfit.objective.losses import Huber, Loss, SmoothLoss
+from robfit.objective.losses import Classical, Huber, Loss, SmoothLoss
 from robfit.objective.sample import Sample
 from robfit.objective.scales import median_scale
 
@@ -189,8 +189,8 @@ class Binomial(Proportions):
     """Two classes, or successes out of m trials with the variance inflated by 1 + (m - 1) rho.
 
     The response is 0/1, bool, two labels (the second is the event), `cbind(successes, failures)`,
-    or proportions with the trials as weights. Whole-number weights are always trials; other
-    weights, which need a 0/1 response, multiply the rows' losses.
+    or proportions with the trials as weights. Weights on two classes multiply the rows' losses,
+    and their overall size does not matter.
 
     Parameters
     ----------
@@ -214,6 +214,7 @@ class Binomial(Proportions):
 
     overdispersion: float | str = "robust"
     rho: float = field(default=0.0, kw_only=True, repr=False)
+    unit: float = field(default=1.0, kw_only=True, repr=False, compare=False)  # of the weights
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -226,7 +227,11 @@ class Binomial(Proportions):
         dispersion = f", {how}overdispersion {self.rho:.3g}" if self.rho else ""
         return f"Binomial ({self.link} link{dispersion})"
 
+    def for_response(self, y: Floats, weights: Floats) -> Self:
+        return replace(super().for_response(y, weights), unit=weight_unit(y, weights))
+
     def checked(self, response: Response) -> tuple[Floats, Floats]:
+        response = replace(response, weights=response.weights / self.unit)
         y, weights = proportions(response, counted=True)
         whole = not fractional(weights).any() and weights.min() > 0.5
         remedy = (
@@ -258,6 +263,24 @@ class Binomial(Proportions):
         inflation = self.inflation(self.split(sample.weights)[0])
         return super().deviance_residuals(sample, eta) / np.sqrt(inflation)
 
+    @property
+    def strict(self) -> Self | None:
+        return replace(self, overdispersion=0) if self.dispersed else None
+
+    @property
+    def dispersed(self) -> bool:
+        return isinstance(self.overdispersion, str) and self.rho > 0
+
+    def classically(self, sample: Sample, eta: Floats, fitted: int) -> Self:
+        if not (isinstance(self.overdispersion, str) and self.grouped):
+            return self
+        strict, freedom = replace(self, rho=0.0), max(sample.count - fitted, 1)
+        pearson = np.sum(sample.copies * strict.pearson_residuals(sample, eta) ** 2)
+        if self.overdispersion == "robust" and pearson <= freedom + _EVIDENT * np.sqrt(2 * freedom):
+            return strict
+        williams = replace(self, overdispersion="auto").estimated(Classical(), sample, eta, fitted)
+        return replace(self, rho=williams.rho)
+
     def estimated(self, loss: Loss, sample: Sample, eta: Floats, fitted: int) -> Self:
         if not isinstance(self.overdispersion, str):
             return self
@@ -271,7 +294,8 @@ class Binomial(Proportions):
             family = replace(self, rho=rho)
             if loss.robust:
                 return family.excess(sample, position, trials, fitted)[0]
-            return float(np.sum(residuals**2 / family.inflation(trials))) - (len(eta) - fitted)
+            squares = sample.copies * residuals**2 / family.inflation(trials)
+            return float(squares.sum()) - (sample.count - fitted)
 
         spread = float(median_scale(residuals[trials > 1], fitted))
         if loss.robust and not self.rho and spread < 2:  # once evident, it stays so
@@ -285,6 +309,13 @@ class Binomial(Proportions):
 
 
 _NEAR_EVEN = np.array([-14.0, -10, -7, -5, -3, -2, -1, 0])
+
+
+def weight_unit(y: Floats, weights: Floats) -> float:
+    """For two classes, what the weights are divided by to sum to Kish's effective sample size."""
+    if y.ndim > 1 or not np.isin(y, (0, 1)).all():
+        return 1.0
+    return float(np.average(weights, weights=weights / weights.max()))
 
 
 def _shares(response: Response, counted: bool) -> tuple[Floats, Floats]:

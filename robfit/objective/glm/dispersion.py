@@ -9,7 +9,7 @@ from scipy.optimize import brentq
 
 from robfit.arrays import Floats, Ints
 from robfit.errors import require
-from robfit.objective.families import typical_size
+from robfit.objective.families import root_mean_square, typical_size
 from robfit.objective.glm.family import GLMFamily
 from robfit.objective.glm.moments import expectations
 from robfit.objective.losses import Tukey
@@ -130,8 +130,7 @@ def pearson_scale(
     family: GLMFamily, sample: Sample, eta: Floats, fitted: int, lowest: float
 ) -> float:
     """The root of Pearson's dispersion, as in R's summary of a glm, or of `lowest` if more."""
-    residuals = family.pearson_residuals(sample, eta)
-    pearson = np.hypot.reduce(residuals) / np.sqrt(max(len(eta) - fitted, 1))
+    pearson = root_mean_square(family.pearson_residuals(sample, eta), sample, fitted)
     return float(max(pearson, np.sqrt(lowest)))
 
 

@@ -1,8 +1,8 @@
 """What the GLM families share."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy.special import ndtri
@@ -12,10 +12,12 @@ from robfit.errors import InputError, one_of
 from robfit.objective.families import LARGEST_RESPONSE, Family, Response, typical_size
 from robfit.objective.glm.links import MEAN_LINKS, POSITION_LIMIT, Link
 from robfit.objective.glm.quadrature import integral_rule
-from robfit.objective.losses import SmoothLoss
+from robfit.objective.glm.shapes import AmountShape, Shape, tail_scores
+from robfit.objective.glm.surprise import Surprise
+from robfit.objective.losses import Classical, SmoothLoss, TailWeighted
 from robfit.objective.sample import Sample
 
-_SMALLEST_TAIL = 1e-300
+_LAW_ROWS = 3000  # enough to tell the shape of a law
 _UNDERFLOW = 1e-290
 _LOG_MEANS = np.r_[-36:-16:4, -16:-6:2, -6:6, 6:18:2].astype(float)
 
@@ -49,6 +51,7 @@ class GLMFamily(Family):
     array([0.6931])
     """
 
+    surprise: Surprise | None = field(default=None, kw_only=True, repr=False, compare=False)
     links: ClassVar[dict[str, Link]] = MEAN_LINKS  # for a family that has the field `link`
 
     def __post_init__(self) -> None:
@@ -236,13 +239,70 @@ class GLMFamily(Family):
         return self.cdf(y, mean, size), self.survival(y, mean, size)
 
     def normal_scores(self, sample: Sample, eta: Floats) -> Floats:
-        size = self.split(sample.weights)[0]
-        lower, upper = self.tails(sample.y, self.position_at(eta), size)
-        tail = np.clip(np.minimum(lower, upper), _SMALLEST_TAIL, 0.5)
-        # Where the tail underflows, the deviance residual goes on ranking the rows.
-        deviance = self.precision(size) * np.abs(self.deviance(sample.y, eta))
-        far = np.sqrt(deviance) * (tail == _SMALLEST_TAIL)
-        return np.sign(lower - upper) * np.maximum(-ndtri(tail), far)
+        size, surprise = self.split(sample.weights)[0], self.surprise or Surprise()
+        if surprise.shape is None:
+            lower, upper = self.tails(sample.y, self.position_at(eta), size)
+        else:
+            lower, upper = surprise.shape.tails(*self.shape_arguments(surprise.shape, sample, eta))
+        far = np.sqrt(self.precision(size) * np.abs(self.deviance(sample.y, eta)))
+        return surprise.studentized(tail_scores(lower, upper, far))
+
+    # What the default loss needs.
+
+    @property
+    def auto_loss(self) -> SmoothLoss:
+        return TailWeighted()
+
+    def shape_kind(self, sample: Sample) -> type[Shape] | None:
+        """The kind of law that adapts to such data; None to judge rows by the family's own."""
+        return None
+
+    def shape_arguments(
+        self, shape: Shape | type[Shape], sample: Sample, eta: Floats
+    ) -> tuple[Floats, Floats]:
+        """The rows as that law takes them."""
+        return sample.y, self.mean(eta)
+
+    def with_law(
+        self, sample: Sample, eta: Floats, kept: Floats, eligible: Bools, fitted: int
+    ) -> Self:
+        """The family with the law of the kept rows, which gives its normal scores from now on."""
+        family, shape, kind = self, None, self.shape_kind(sample)
+        count = float(np.sum(kept * sample.copies))
+        if kind is None:
+            family = self.fitted_to(sample, eta, kept, fitted)
+        else:
+            rows = np.sort(np.random.default_rng(0).permutation(len(eta))[:_LAW_ROWS])
+            rows = rows if kept[rows].any() else np.arange(len(eta))
+            if kind is AmountShape and (ties := sample.ties) is not None and ties.many:
+                # Tied amounts say nothing of the spread, but could shrink it to 0.
+                kept = np.where(ties.others, kept, 1e-9 * kept)
+                eligible = eligible & (ties.others | (sample.y == 0))
+            copies = np.broadcast_to(sample.copies / np.mean(sample.copies), len(eta))[rows]
+            arguments = self.shape_arguments(kind, sample.take(rows), eta[rows])
+            shape = kind.of(*arguments, copies * kept[rows], copies * eligible[rows])
+        if self.scale_range()[1] == 1 or (kind is None and not family.dispersed):
+            return replace(family, surprise=Surprise())
+        freedom = max(count - fitted, 1.0)
+        return replace(family, surprise=Surprise(shape, freedom, freedom / max(count, freedom)))
+
+    @property
+    def dispersed(self) -> bool:
+        """Does the family's own law rest on an estimated dispersion?"""
+        return self.has_scale
+
+    def fitted_to(self, sample: Sample, eta: Floats, kept: Floats, fitted: int) -> Self:
+        """The family with the classical estimate of its dispersion, on rows with these weights."""
+        rows = kept > 0
+        counted = replace(sample, copies=sample.copies * kept).take(rows)
+        return self.classically(counted, eta[rows], fitted)
+
+    def classically(self, sample: Sample, eta: Floats, fitted: int) -> Self:
+        """`estimated` under the classical loss, with any overdispersion that a robust one has."""
+        return self.estimated(Classical(), sample, eta, fitted)
+
+    def tail_weights(self, scores: Floats) -> Floats:
+        return (self.surprise or Surprise()).weights(scores)
 
     def randomized(self, sample: Sample, eta: Floats, scores: Floats) -> Floats:
         """Dunn and Smyth's residuals: a count's tail takes a random share of its own mass."""

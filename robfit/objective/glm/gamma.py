@@ -20,12 +20,14 @@ from robfit.objective.glm.dispersion import (
 )
 from robfit.objective.glm.family import GLMFamily, refuse
 from robfit.objective.glm.moments import psi_moments
+from robfit.objective.glm.shapes import AmountShape, Shape
 from robfit.objective.glm.special import log_ratio_term, stirling
 from robfit.objective.losses import Loss, SmoothLoss
 from robfit.objective.sample import Sample
 from robfit.objective.scales import median_scale
 
 _NORMAL_SHAPE = 1e14  # beyond it the distribution is normal, and narrower than floats resolve
+_COLLAPSED = 0.25  # no honest phi is this small a share of the untied rows'
 _NEARLY_ZERO = 4.0**-10  # in means: how far down expectations follow the density
 # With a larger phi, proposal 2 mistakes an error in the mean for one in phi and runs away.
 _PROPOSAL_TWO_FADES = (2.0, 3.0)
@@ -62,6 +64,14 @@ class Gamma(GLMFamily):
         refuse(response, y, y < smallest, f"The limit is {smallest:g}: rescale it.")
         return y, response.weights
 
+    def shape_kind(self, sample: Sample) -> type[Shape]:
+        return AmountShape
+
+    def shape_arguments(
+        self, shape: Shape | type[Shape], sample: Sample, eta: Floats
+    ) -> tuple[Floats, Floats]:
+        return sample.y / self.mean(eta), np.log(sample.weights)
+
     def split(self, weights: Floats) -> tuple[Floats, Floats]:
         return weights / self.scale**2, np.ones(len(weights))
 
@@ -96,7 +106,13 @@ class Gamma(GLMFamily):
 
     def estimated(self, loss: Loss, sample: Sample, eta: Floats, fitted: int) -> Self:
         if loss.robust and isinstance(loss, SmoothLoss):
-            return replace(self, scale=float(np.sqrt(self._robust_phi(loss, sample, eta, fitted))))
+            phi, ties = self._robust_phi(loss, sample, eta, fitted), sample.ties
+            if (
+                ties is not None and ties.many
+            ):  # a fit could match the tied rows, and reject the rest
+                rest = self._robust_phi(loss, sample.take(ties.others), eta[ties.others], 0)
+                phi = rest if phi < _COLLAPSED * rest else phi
+            return replace(self, scale=float(np.sqrt(phi)))
         lowest = float(np.median(sample.weights)) * DISPERSION_RANGE[0]
         return replace(self, scale=pearson_scale(self, sample, eta, fitted, lowest))
 

@@ -19,8 +19,9 @@ from robfit.objective.glm.dispersion import (
     nearest_root,
 )
 from robfit.objective.glm.family import refuse, refuse_zeros
+from robfit.objective.glm.shapes import CountShape, Shape
 from robfit.objective.glm.special import digamma_remainder, log_ratio_term, stirling
-from robfit.objective.losses import Huber, Loss
+from robfit.objective.losses import Loss
 from robfit.objective.sample import Sample
 from robfit.objective.scales import median_scale
 
@@ -89,10 +90,18 @@ class Poisson(CountFamily):
     def initial_eta(self, y: Floats, weights: Floats) -> Floats:
         return self.link_function.eta(np.log(y + 0.5))
 
-    def loss_for(self, y: Floats) -> Loss:
-        """Tukey's loss would reject every rare event, and with it most of the information."""
-        rare = np.mean(y == 0) > 2 / 3 and np.mean(y == 1) > np.mean(y > 1)
-        return Huber() if rare else self.default_loss
+    @property
+    def strict(self) -> Self | None:
+        estimated = isinstance(self.overdispersion, str) and self.theta
+        return replace(self, overdispersion=0) if estimated else None
+
+    def shape_kind(self, sample: Sample) -> type[Shape] | None:
+        return CountShape if isinstance(self.overdispersion, str) else None
+
+    def classically(self, sample: Sample, eta: Floats, fitted: int) -> Self:
+        if not isinstance(self.overdispersion, str):
+            return self
+        return replace(self, theta=_likeliest_theta(sample, self.mean(eta)))
 
     def scale_range(self) -> tuple[float, float]:
         return 1.0, (1.0 if self.overdispersion == 0 else np.inf)
@@ -186,11 +195,13 @@ class NegativeBinomial(Poisson):
 def _likeliest_theta(sample: Sample, mean: Floats) -> float:
     """The maximum of the likelihood, around these means."""
 
+    weights = sample.weights * sample.copies
+
     def slope(theta: float) -> float:
-        return float(sample.weights @ _theta_score(theta, sample.y, mean, np.ones(()))[0])
+        return float(weights @ _theta_score(theta, sample.y, mean, np.ones(()))[0])
 
     lowest = float(np.clip(1e-5 / mean.max(), _THETA_RANGE[0], 1e-5))
-    moments = np.average(np.square(sample.y / mean - 1) - 1 / mean, weights=sample.weights)
+    moments = np.average(np.square(sample.y / mean - 1) - 1 / mean, weights=weights)
     theta = nearest_root(slope, float(np.clip(moments, 1e-3, 10)), lowest, _THETA_RANGE[1])
     return theta if theta > lowest else 0.0
 

@@ -11,6 +11,7 @@ from scipy.optimize import minimize
 from robfit.arrays import Floats
 from robfit.errors import require
 from robfit.objective.families import Response, typical_size
+from robfit.objective.glm.counts import fractional
 from robfit.objective.glm.dispersion import (
     DISPERSION_RANGE,
     Deviance,
@@ -22,7 +23,8 @@ from robfit.objective.glm.dispersion import (
 from robfit.objective.glm.family import GLMFamily, refuse, refuse_zeros
 from robfit.objective.glm.laws import CompoundPoisson, InflatedCounts, Law, poisson_half_deviance
 from robfit.objective.glm.links import POSITION_LIMIT
-from robfit.objective.losses import Huber, Loss
+from robfit.objective.glm.shapes import AmountShape, CountShape, Shape
+from robfit.objective.losses import Loss
 from robfit.objective.sample import Sample
 from robfit.objective.scales import median_scale
 
@@ -73,9 +75,18 @@ class PowerFamily(GLMFamily):
     def scale_range(self) -> tuple[float, float]:
         return self.least_scale, np.inf
 
-    def loss_for(self, y: Floats) -> Loss:
-        """Where most rows are 0, Tukey's loss would reject the others."""
-        return Huber() if np.mean(y == 0) > 1 / 2 else self.default_loss
+    def shape_kind(self, sample: Sample) -> type[Shape]:
+        counted = self.variance_power == 1 and not fractional(sample.y * sample.weights).any()
+        return CountShape if counted else AmountShape
+
+    def shape_arguments(
+        self, shape: Shape | type[Shape], sample: Sample, eta: Floats
+    ) -> tuple[Floats, Floats]:
+        mean = self.mean(eta)
+        if shape is CountShape or isinstance(shape, CountShape):
+            return np.rint(sample.y * sample.weights), mean * sample.weights
+        power = 1.0 if self.variance_power == 1 else 0.5  # not the estimate, which may yet change
+        return sample.y / mean, np.log(sample.weights) + power * np.log(mean)
 
     def split(self, weights: Floats) -> tuple[Floats, Floats]:
         return weights / self.scale**2, np.ones(len(weights))
@@ -324,7 +335,7 @@ class Tweedie(PowerFamily):
 
         def cost(at: Floats) -> float:
             density = Tweedie(float(at[0])).log_density(y, mean, size * np.exp(-at[1]))
-            return -float(density.mean())
+            return -float(np.sum(density * sample.copies)) / sample.count
 
         start, bounds = [self.estimated_power, 0.0], [_ESTIMATED_POWERS, (-10, 10)]
         options = {"ftol": 1e-7, "gtol": 1e-4, "eps": 1e-6}

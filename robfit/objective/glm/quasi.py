@@ -6,6 +6,7 @@ import numpy as np
 
 from robfit.arrays import Floats
 from robfit.objective.datafit import DataFit
+from robfit.objective.families import typical_size
 from robfit.objective.glm.consistency import FAR, Consistency, Constant, consistency_for
 from robfit.objective.glm.family import GLMFamily
 from robfit.objective.glm.quadrature import (
@@ -19,6 +20,7 @@ from robfit.objective.glm.quadrature import (
 from robfit.objective.losses import SmoothLoss
 from robfit.objective.sample import Sample
 
+_SHORTFALL = 0.2  # no usable fit misses the level of the responses by such a factor
 _WIDEST_PANEL = 1.5
 _MARGIN = 1e-6  # in the link's units: how near to the edge of its domain eta is followed
 
@@ -41,7 +43,7 @@ class QuasiFit(DataFit):
         super().__init__(family, loss, sample)
         self._link = family.link_function
         self._size, multiplier = family.split(sample.weights)
-        self._factor = multiplier * sample.leverage * family.scale**2
+        self._factor = multiplier * sample.copies * sample.leverage * family.scale**2
         self._confined = bool(np.isfinite(self._link.domain).any())
         margin = _MARGIN * family.link_unit(sample)
         self._limits = np.clip(np.add(self._link.domain, [margin, -margin]), *self._link.limits)
@@ -140,7 +142,7 @@ class QuasiFit(DataFit):
     def expected(self, eta: Floats) -> tuple[Floats, Floats]:
         slope, variance = self._consistency.spread(self._link.position(self._bounded(eta)))
         information = self._factor * self._standardized(eta)[1] ** 2
-        return information * slope, self._factor * information * variance
+        return information * slope, self._factor * information * variance / self.sample.copies
 
     def corrections(self, eta: Floats) -> Floats:
         """What is taken off each row's score to give it mean 0."""
@@ -154,9 +156,16 @@ class QuasiFit(DataFit):
         As in R, a prior weight that multiplies a row's loss counts as that many observations.
         """
         copies, corrections = self.family.split(self.sample.weights)[1], self.corrections(eta)
-        return (self.expected(eta)[1] + corrections**2) / copies, corrections / np.sqrt(
-            copies.sum()
-        )
+        squares = (self.expected(eta)[1] + corrections**2 / self.sample.copies) / copies
+        return squares, corrections / np.sqrt(np.sum(copies * self.sample.copies))
+
+    def ran_away(self, eta: Floats) -> bool:
+        """So it has if its means are far above every y, or far short of the ordinary ones."""
+        if self.loss.convex or self.family.separable:
+            return False
+        y, mean = self.sample.y, self.family.mean(eta)
+        short = mean.sum() < _SHORTFALL * np.minimum(y, typical_size(y)).sum()
+        return bool(short or np.median(mean) > y.max() / _SHORTFALL)
 
     def scored(self, start: Floats) -> DataFit:
         return self if self.loss.convex else ComparableFit(self.family, self.loss, self.sample)

@@ -7,7 +7,7 @@ import numpy as np
 
 from robfit.arrays import Floats
 from robfit.objective.families import Response, typical_size
-from robfit.objective.glm.binomial import Proportions, proportions
+from robfit.objective.glm.binomial import Proportions, proportions, weight_unit
 from robfit.objective.glm.dispersion import (
     DISPERSION_RANGE,
     nearest_root,
@@ -99,6 +99,12 @@ class QuasiBinomial(Proportions):
     def quantile(self, probability: float, eta: Floats, weights: Floats) -> Floats:
         law, trials, _ = self.reduced(self.split(weights)[0])
         return law.outcome_quantile(probability, self.mean(eta) * trials, trials) / trials
+
+    def classically(self, sample: Sample, eta: Floats, fitted: int) -> Self:
+        family = super().classically(sample, eta, fitted)
+        if not self.grouped:
+            return replace(family, scale=float(np.sqrt(weight_unit(sample.y, sample.weights))))
+        return replace(family, scale=max(family.scale, 1.0)) if family.grain == 1 else family
 
     def estimated(self, loss: Loss, sample: Sample, eta: Floats, fitted: int) -> Self:
         y, weights = sample.y, sample.weights

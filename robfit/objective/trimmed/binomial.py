@@ -66,7 +66,7 @@ class TrimmedDeviance(TrimmedFit):
     def subset(self, eta: Floats) -> Bools:
         sample = self.classical.sample
         deviance = self.family.deviance(sample.y, eta)
-        costs = sample.weights * sample.leverage * sample.stretch * deviance
+        costs = sample.weights * sample.copies * sample.leverage * sample.stretch * deviance
         chosen = np.empty(eta.shape, dtype=bool)
         for rows, count in zip(self._classes, self._counts, strict=True):
             chosen[..., rows] = smallest(costs[..., rows], count)
