@@ -83,9 +83,9 @@ class SmoothSolver(Solver):
     def _step(self, neg_gradient: Floats, lam: float, tolerance: float) -> bool:
         """One step down; False if none can be found."""
         while self._damping < _MOST_DAMPING:
-            share = self._advance(
-                *self._model_minimum(neg_gradient, self._weights(), lam, tolerance), lam
-            )
+            coef, weights = self._model_minimum(neg_gradient, self._weights(), lam, tolerance)
+            eta = self.columns.matrix.combine(self._set.columns, coef - self._set.coef, self.eta)
+            share = self._advance(coef, eta, weights, lam)
             if share == 1:
                 self._daring = 0.0 if self._damping else min(1.0, self._daring + 0.5)
                 self._damping = self._damping / 10 if self._damping > _LEAST_DAMPING else 0.0
@@ -144,10 +144,9 @@ class SmoothSolver(Solver):
         limit = _LONGEST_LEAP * datafit.family.scale + slopes
         return float(limit / np.abs(coef - work.coef).max(initial=limit))
 
-    def _advance(self, coef: Floats, weights: Floats, lam: float) -> float:
-        """Move towards `coef` as far as lowers the objective; returns the share of the way."""
+    def _advance(self, coef: Floats, eta: Floats, weights: Floats, lam: float) -> float:
+        """Move towards `coef` and its `eta` while the objective falls; returns the share."""
         work, tables = self._set, self._tables(lam)
-        eta = self.columns.matrix.combine(work.columns, coef - work.coef, self.eta)
         if (part := self._safe_part(coef, eta)) < 1:
             coef, eta = work.coef + part * (coef - work.coef), self.eta + part * (eta - self.eta)
         moved = eta if self._all_count else np.where(self._counted, eta, self.eta)

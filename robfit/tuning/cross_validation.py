@@ -14,11 +14,10 @@ from robfit.model.data import Data
 from robfit.model.settings import Settings
 from robfit.start.refinement import Start
 from robfit.tuning.adaptive import penalized_problem
-from robfit.tuning.folds import Folds
+from robfit.tuning.folds import OVERFIT, Folds
 from robfit.tuning.rules import Choice, Rule
 from robfit.tuning.tracing import GRID_SIZE, Tracer
 
-_OVERFIT = 1.2
 _EXTENSION, _MOST_EXTENSIONS = 50, 4  # lambdas added when the minimum is at the end of the grid
 
 
@@ -80,13 +79,13 @@ class CV(Rule):
         problem = penalized_problem(data, settings, start)
         folds = Folds(problem, self._assigned(data, settings))
         estimated = settings.family.linear and settings.loss.robust and settings.scale is None
-        if estimated and (scale := folds.held_out_scale()) > _OVERFIT * start.family.scale:
+        if estimated and (scale := folds.held_out_scale()) > OVERFIT * start.family.scale:
             start = replace(start, family=replace(start.family, scale=scale))
             problem = penalized_problem(data, settings, start)
         tracer, size = Tracer(problem), GRID_SIZE
         for _ in range(_MOST_EXTENSIONS + 1):
             grid = tracer.grid(size, spanning=GRID_SIZE)
-            error, se = folds.errors(problem, grid)
+            error, se = folds.errors(tracer, grid)
             best = int(np.argmin(error))
             # Between classes that separate, the error falls for ever by a share of itself.
             slight = 1e-3 * error[0 if problem.datafit.family.separable else best]

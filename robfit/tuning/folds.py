@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from robfit.arrays import Floats, Ints
+from robfit.matrix.solution import Solution
 from robfit.model.data import Data
 from robfit.model.settings import Settings
-from robfit.objective.families import Family
 from robfit.objective.scales import reweighted_scale
 from robfit.parallel import run_tasks
 from robfit.solvers.base import ROUGH
@@ -17,16 +17,24 @@ from robfit.start.initial import initial_estimate
 from robfit.start.refinement import Start
 from robfit.tuning.adaptive import penalized_problem
 from robfit.tuning.problem import Problem
+from robfit.tuning.sketch import Sketch
 from robfit.tuning.tracing import Tracer
 
+OVERFIT = 1.2  # two starts' scales that differ by less are alike
+_OPPOSED = 0.6  # a difference in a row's robustness weight, at which two starts disagree on it
+_STRAY_SHARE = 1e-3  # of the rows, on which they may
+
 Shared = tuple[Data, Settings, Ints]
+Ends = tuple[float, float] | None
 
 
 class Folds:
     def __init__(self, problem: Problem, fold_of: Ints) -> None:
         self._data, self._fold_of, self._sizes = problem.data, fold_of, np.bincount(fold_of)
         self._settings = replace(problem.settings, loss=problem.datafit.loss)
-        self._starts: list[Start] = self._each(_start, list(range(len(self._sizes))))
+        whole = problem.start
+        tasks = [(fold, whole.weights, whole.variance) for fold in range(len(self._sizes))]
+        self._starts: list[Start] = self._each(_start, tasks)
 
     def _each(self, function: Callable[[Shared, Any], Any], tasks: list[Any]) -> list[Any]:
         settings = self._settings
@@ -40,33 +48,51 @@ class Folds:
             eta += np.where(self._fold_of == fold, start.fit.coef.predict(self._data.x), 0)
         return float(reweighted_scale(self._settings.family.deviance_residuals(sample, eta)))
 
-    def errors(self, problem: Problem, grid: Floats) -> tuple[Floats, Floats]:
+    def errors(self, tracer: Tracer, grid: Floats) -> tuple[Floats, Floats]:
         """The mean prediction loss at each lambda, and its standard error over the folds."""
-        family, sizes = problem.datafit.family, self._sizes
+        datafit, sizes = tracer.problem.datafit, self._sizes
         eta = np.empty((len(grid), len(self._fold_of)))
-        tasks = [(fold, start, family, grid) for fold, start in enumerate(self._starts)]
+        tasks = [
+            (fold, replace(start, family=datafit.family), grid, tracer.ends)
+            for fold, start in enumerate(self._starts)
+        ]
         parts = self._each(_held_out, tasks)
         for fold in reversed(range(len(parts))):
             eta[:, self._fold_of == fold] = parts.pop()
-        losses = problem.datafit.validation_losses(eta)
+        losses = datafit.validation_losses(eta)
         means = np.array([np.bincount(self._fold_of, row) for row in losses]) / sizes
         error = np.average(means, axis=1, weights=sizes)
         spread = np.average((means - error[:, None]) ** 2, axis=1, weights=sizes)
         return np.nan_to_num(error, nan=np.inf), np.sqrt(spread / (len(sizes) - 1))
 
 
-def _start(shared: Shared, fold: int) -> Start:
-    data, settings, fold_of = shared
-    return initial_estimate(data.take(fold_of != fold), settings)
+def _start(shared: Shared, task: tuple[int, Floats, float]) -> Start:
+    """A start from the fold's training rows alone.
+
+    A quick one will do if it rejects the rows that the whole data's start does, and fits the
+    others as closely. So that start decides only how hard the fold searches.
+    """
+    (data, settings, fold_of), (fold, weights, variance) = shared, task
+    rows = fold_of != fold
+    train = data.take(rows)
+    start = initial_estimate(train, settings, quick=True)
+    opposed = np.abs(start.weights - weights[rows]) > _OPPOSED * train.sample.weights
+    unlike = start.variance > OVERFIT**2 * variance or opposed.mean() > _STRAY_SHARE
+    if unlike and settings.family.linear and not settings.convex:  # or the two searches are one
+        start = initial_estimate(train, settings)
+    return replace(start, learned=None)  # which holds a copy of the design
 
 
-def _held_out(shared: Shared, task: tuple[int, Start, Family, Floats]) -> Floats:
+def _held_out(shared: Shared, task: tuple[int, Start, Floats, Ends]) -> Floats:
     """The fold's linear predictor at each lambda, fitted on the other rows at the common scale."""
-    (data, settings, fold_of), (fold, start, family, grid) = shared, task
+    (data, settings, fold_of), (fold, start, grid, ends) = shared, task
     train, test = data.take(fold_of != fold), data.take(fold_of == fold)
-    problem = penalized_problem(train, settings, replace(start, family=family))
-    coefs = [problem.columns.to_data(fit) for fit in Tracer(problem, ROUGH).trace(grid)]
-    if settings.relax:
-        refitted = problem.relaxer()
-        coefs = [refit.coef if (refit := refitted(coef)) else coef for coef in coefs]
-    return np.array([coef.predict(test.x) for coef in coefs]) + test.sample.offset
+    problem = penalized_problem(train, settings, start)
+    refitted = problem.relaxer()
+
+    def predict(coef: Solution) -> Floats:
+        refit = refitted(coef) if settings.relax else None
+        return (refit.coef if refit else coef).predict(test.x)
+
+    sketch = Sketch(Tracer(problem, ROUGH, ends), predict, start.fit.coef.predict(test.x))
+    return sketch.on(grid) + test.sample.offset

@@ -100,10 +100,11 @@ class Problem:
         spread = float(y.spread[1]) if y.lengths[1] else rounding_scale(sample)
         return spread, 1 / self.datafit.knot_scale if len(self.settings.penalty.pieces) > 1 else 1.0
 
-    def solver(self, coef: Solution) -> Solver:
-        """A solver that stands at these coefficients, given in the data's units."""
-        make = RotatedSolver if RotatedSolver.suits(self.columns, self.shrinkage) else solver_for
-        solver = make(self.columns, self.datafit, self.shrinkage)
+    def solver(self, coef: Solution, path: bool = False) -> Solver:
+        """A solver for one lambda or a `path`, standing at coefficients in the data's units."""
+        parts = self.columns, self.datafit, self.shrinkage
+        rotated = RotatedSolver.suits(self.columns, self.shrinkage, path)
+        solver = RotatedSolver(*parts, self.start.weights) if rotated else solver_for(*parts)
         solver.restart(self.columns.from_data(coef))
         return solver
 

@@ -27,12 +27,17 @@ _MARGIN = 1.001  # at the very lambda where a term enters, SCAD and MCP can jump
 
 
 class Tracer:
-    """Its solutions are in the standardized columns' units."""
+    """Its solutions are in the standardized columns' units.
 
-    def __init__(self, problem: Problem, tolerance: float = ON_PATH) -> None:
+    A path that is traced on another's grid may take that one's `ends`, and spare their search.
+    """
+
+    def __init__(
+        self, problem: Problem, tolerance: float = ON_PATH, ends: tuple[float, float] | None = None
+    ) -> None:
         self.problem, self._tolerance = problem, tolerance
         self._start = problem.columns.from_data(problem.start.fit.coef)
-        self._solver = problem.solver(problem.start.fit.coef)
+        self._solver, self.ends = problem.solver(problem.start.fit.coef, path=True), ends
         shrinkage = problem.shrinkage
         self.penalized = ~shrinkage.free & ~shrinkage.barred & (problem.columns.ranks > 0)
         n, p = problem.data.x.shape
@@ -40,7 +45,7 @@ class Tracer:
             self.top = self.start_lam = self.bottom = 1.0
         elif problem.settings.penalty.selects:
             self.start_lam = self._entry_level(self._solver, self._start) * _MARGIN
-            faintest, self.top = self._ends()
+            faintest, self.top = self.ends = ends or self._ends()
             if len(self.terms(self._start)) < self.penalized.sum():
                 # At a level that is 0 but for rounding, a term that gains nothing could enter.
                 self.start_lam = max(self.start_lam, faintest)
@@ -114,7 +119,11 @@ class Tracer:
     def walk(self, lams: Iterable[float], origin: Solution | None = None) -> Iterator[Solution]:
         """Solve at each lambda in turn, setting out from `origin` or the start."""
         self._solver.restart(origin or self._start)
-        return (self._solver.solve(lam, self._tolerance) for lam in lams)
+        return map(self.onward, lams)
+
+    def onward(self, lam: float) -> Solution:
+        """Solve from where the last solution stands."""
+        return self._solver.solve(lam, self._tolerance)
 
     def split(self, grid: Floats) -> int:
         """How many of a falling grid's lambdas are traced upwards from `start_lam`."""
@@ -125,7 +134,7 @@ class Tracer:
         above, progress = self.split(grid), self.problem.settings.progress
         solutions = []
         for wanted in (grid[:above][::-1], grid[above:]):
-            route = self._route(wanted)
+            route = self.route(wanted)
             walk = with_bar(self.walk(route), progress, "path", len(route))
             reached = {solution.lam: solution for solution in walk}
             solutions += [reached[lam] for lam in wanted]
@@ -146,7 +155,7 @@ class Tracer:
             settings.convex and settings.l1_bound is not None
         )
 
-    def _route(self, wanted: Floats) -> list[float]:
+    def route(self, wanted: Floats) -> list[float]:
         """From `start_lam` through the wanted lambdas, filling any wide gap from the lattice."""
         route, filler, last = [], self.grid(), self.start_lam
         for lam in wanted.tolist():

@@ -1,0 +1,71 @@
+"""Predictions along a path, from solutions at only as many lambdas as its bends require."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from robfit.arrays import Floats
+from robfit.matrix.solution import Solution
+from robfit.objective.scales import median_scale
+from robfit.start.concentration import working
+from robfit.tuning.tracing import Tracer
+
+_PRECISION = 0.003  # of an interpolated prediction, as a share of the fit's own error
+_LEEWAY = 2.0  # times that, beyond which a stride is taken again
+_LONGEST_STRIDE = 8  # lambdas
+
+
+@dataclass(frozen=True)
+class Sketch:
+    tracer: Tracer
+    predict: Callable[[Solution], Floats]  # from coefficients in the data's units
+    reference: Floats  # the start's predictions
+
+    def on(self, grid: Floats) -> Floats:
+        """The predictions at each lambda of a falling grid, a row each."""
+        above = self.tracer.split(grid)
+        return np.array(self._walked(grid[:above][::-1])[::-1] + self._walked(grid[above:]))
+
+    def _walked(self, lams: Floats) -> list[Floats]:
+        """Stride over the lambdas, and interpolate linearly between the ends of each stride.
+
+        The change of slope from one stride to the next measures the error of that. If it is too
+        large, as at a jump to another local minimum, the stride is taken again in shorter ones.
+        """
+        if not len(lams):
+            return []
+        tracer, to_data = self.tracer, self.tracer.problem.columns.to_data
+        *_, solution = tracer.walk(tracer.route(lams[:1]))
+        etas, stride, slope, behind = [self.predict(to_data(solution))], 1, np.array(np.inf), 0
+        while (here := len(etas) - 1) < len(lams) - 1:
+            there = min(here + stride, len(lams) - 1)
+            reached, step = tracer.onward(lams[there]), lams[there] - lams[here]
+            eta = self.predict(to_data(reached))
+            chord = (eta - etas[here]) / step
+            turn = np.sqrt(np.mean(np.square((chord - slope) * step)))
+            error = turn * step / (lams[there] - lams[behind]) / 4  # under a constant curvature
+            excess = float(error / (_PRECISION * self._own_error(reached, eta)))
+            if there > here + 1 and not excess <= _LEEWAY:
+                tracer.walk((), solution)
+                stride = 1
+                continue
+            etas += [etas[here] + chord * (lam - lams[here]) for lam in lams[here + 1 : there]]
+            etas.append(eta)
+            solution, slope, behind = reached, chord, here
+            growth = max(excess, 0.25) ** -0.5 if excess < np.inf else 0
+            stride = min(max(int(stride * growth), 1), _LONGEST_STRIDE)
+        return etas
+
+    def _own_error(self, solution: Solution, eta: Floats) -> float:
+        """The distance from the start stands for the bias, and each term adds a mean's variance."""
+        terms = min(np.count_nonzero(solution.values) + 1, len(self.tracer.problem.data.sample))
+        bias = float(median_scale(eta - self.reference))
+        return float(np.sqrt(bias**2 + terms * self._mean_variance))
+
+    @cached_property
+    def _mean_variance(self) -> float:
+        """That of an intercept alone."""
+        start, sample = self.tracer.problem.start, self.tracer.problem.data.sample
+        return start.family.scale**2 / working(start.family, sample, start.fit.eta)[0].sum()
