@@ -102,9 +102,14 @@ class SmoothSolver(Solver):
         floor: Floats | float = 0.0
         if self._damping:
             floor = self._damping * self.datafit.irls_weights(self.eta)
-        elif self._daring > 0 and self._longest < np.inf and not self._is_wide:
+        elif self._dares and not self._is_wide:
             floor = self._daring * self._curvature
-        return np.maximum(self._curvature, floor) * self._per_row
+        return self._curvature.clip(floor, np.inf) * self._per_row
+
+    @property
+    def _dares(self) -> bool:
+        """Do the weights take in some of the negative curvature?"""
+        return self._daring > 0 and self._longest < np.inf and not self._damping
 
     @property
     def _is_wide(self) -> bool:
@@ -122,7 +127,7 @@ class SmoothSolver(Solver):
         (gram, weights), coef = work.gram(weights), work.coef.copy()
         if (
             not descent.minimize(gram, neg_gradient.copy(), coef, *tables, tolerance)
-            and self._daring > 0
+            and self._dares
         ):
             self._daring = self._daring / 2 - 0.5
             return self._model_minimum(neg_gradient, self._weights(), lam, tolerance)

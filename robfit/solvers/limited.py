@@ -63,7 +63,7 @@ class LimitedSolver(SmoothSolver):
             return self._wide.minimum(*model, limits), weights
         (gram, weights), coef = work.gram(weights), work.coef.copy()
         if not _minimize(gram, neg_gradient.copy(), coef, limits, tables, tolerance) and (
-            self._daring > 0
+            self._dares
         ):
             self._daring = self._daring / 2 - 0.5
             return self._model_minimum(neg_gradient, self._weights(), lam, tolerance)

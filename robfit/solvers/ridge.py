@@ -2,7 +2,7 @@
 
 A ridge penalty does not change under a rotation, and the solution lies in the span of the rows.
 So there are no more components than rows, for any loss and solver. Their Gram matrix is diagonal
-under the start's weights, and nearly so under the fit's: one eigendecomposition serves every lambda.
+under the start's weights, and nearly so under the fit's: one decomposition serves every lambda.
 """
 
 from dataclasses import replace

@@ -1,28 +1,30 @@
 """The folds of a cross-validation, each with its own start."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
-from robfit.arrays import Floats, Ints
+from robfit.arrays import Bools, Floats, Ints
 from robfit.matrix.solution import Solution
 from robfit.model.data import Data
 from robfit.model.settings import Settings
 from robfit.objective.scales import reweighted_scale
 from robfit.parallel import run_tasks
 from robfit.solvers.base import ROUGH
+from robfit.start.dense import reconsidered
 from robfit.start.initial import initial_estimate
-from robfit.start.refinement import Start
+from robfit.start.refinement import Start, with_spread
 from robfit.tuning.adaptive import penalized_problem
 from robfit.tuning.problem import Problem
 from robfit.tuning.sketch import Sketch
 from robfit.tuning.tracing import Tracer
 
 OVERFIT = 1.2  # two starts' scales that differ by less are alike
-_OPPOSED = 0.6  # a difference in a row's robustness weight, at which two starts disagree on it
-_STRAY_SHARE = 1e-3  # of the rows, on which they may
+_LOOSE = 2.0  # a dense start's scale, times this, still leaves nearly every row some weight
+_REJECTED, _KEPT = 0.05, 0.5  # robustness weights; on a row between them, starts may well differ
+_MOST_MISSED, _MOST_LOST = 1e-3, 0.05  # shares of the rows: outliers kept, and others rejected
 
 Shared = tuple[Data, Settings, Ints]
 Ends = tuple[float, float] | None
@@ -32,8 +34,8 @@ class Folds:
     def __init__(self, problem: Problem, fold_of: Ints) -> None:
         self._data, self._fold_of, self._sizes = problem.data, fold_of, np.bincount(fold_of)
         self._settings = replace(problem.settings, loss=problem.datafit.loss)
-        whole = problem.start
-        tasks = [(fold, whole.weights, whole.variance) for fold in range(len(self._sizes))]
+        standard = Standard.of(problem.data, problem.start)
+        tasks = [(fold, standard) for fold in range(len(self._sizes))]
         self._starts: list[Start] = self._each(_start, tasks)
 
     def _each(self, function: Callable[[Shared, Any], Any], tasks: list[Any]) -> list[Any]:
@@ -66,20 +68,47 @@ class Folds:
         return np.nan_to_num(error, nan=np.inf), np.sqrt(spread / (len(sizes) - 1))
 
 
-def _start(shared: Shared, task: tuple[int, Floats, float]) -> Start:
-    """A start from the fold's training rows alone.
+@dataclass(frozen=True)
+class Standard:
+    """What the whole data's start achieves, and a fold's must match to end its search."""
 
-    A quick one will do if it rejects the rows that the whole data's start does, and fits the
-    others as closely. So that start decides only how hard the fold searches.
+    weights: Floats  # each row's robustness weight
+    scale: float  # of the residuals of its few terms
+    dense: bool
+
+    @classmethod
+    def of(cls, data: Data, start: Start) -> Self:
+        return cls(start.weights / data.sample.weights, _scale(data, start), start.dense)
+
+    def met(self, train: Data, rows: Bools, start: Start) -> bool:
+        """Does the start reject the same outliers, and fit the other rows as closely?"""
+        whole, own = self.weights[rows], start.weights / train.sample.weights
+        missed = np.mean((whole < _REJECTED) & (own > _KEPT))
+        lost = np.mean((own < _REJECTED) & (whole > _KEPT))
+        close = _scale(train, start) <= (_LOOSE if self.dense else OVERFIT) * self.scale
+        return bool(close and missed <= _MOST_MISSED and lost <= _MOST_LOST)
+
+
+def _scale(data: Data, start: Start) -> float:
+    sample = with_spread(data, start).sample
+    residuals = start.family.deviance_residuals(sample, start.fit.eta) / sample.spread
+    return max(float(reweighted_scale(residuals, start.fit.rank)), start.family.scale)
+
+
+def _start(shared: Shared, task: tuple[int, Standard]) -> Start:
+    """A start from the fold's training rows alone: the first to meet the standard, of ever dearer.
+
+    So the whole data's start decides only how hard the fold searches.
     """
-    (data, settings, fold_of), (fold, weights, variance) = shared, task
+    (data, settings, fold_of), (fold, standard) = shared, task
     rows = fold_of != fold
     train = data.take(rows)
     start = initial_estimate(train, settings, quick=True)
-    opposed = np.abs(start.weights - weights[rows]) > _OPPOSED * train.sample.weights
-    unlike = start.variance > OVERFIT**2 * variance or opposed.mean() > _STRAY_SHARE
-    if unlike and settings.family.linear and not settings.convex:  # or the two searches are one
-        start = initial_estimate(train, settings)
+    if settings.family.linear and not settings.convex:  # or a longer search would end alike
+        if standard.dense and not standard.met(train, rows, start):
+            start = reconsidered(with_spread(train, start), settings, start)
+        if not standard.met(train, rows, start):
+            start = initial_estimate(train, settings)
     return replace(start, learned=None)  # which holds a copy of the design
 
 

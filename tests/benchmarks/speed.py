@@ -2,7 +2,7 @@
 
     python tests/benchmarks/speed.py              # the comparison with peers
     python tests/benchmarks/speed.py --width      # every feature, beside the default fit
-    python tests/benchmarks/speed.py --only path  # the rows whose name holds this text
+    python tests/benchmarks/speed.py --only path  # the rows whose name matches this pattern
 
 Peers that are not installed are skipped and listed. To install them all:
 
@@ -14,8 +14,10 @@ and put that environment's Rscript on the PATH.
 
 import argparse
 import os
+import re
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -26,10 +28,12 @@ from features import time_features
 from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 from timing import framed, peak_megabytes, simulated, timed, timed_in_r
+from tqdm import tqdm
 
 import robfit
 
 HUBER = {"loss": "huber", "penalty": "lasso"}
+SIZES = [(130, 1500), (300, 12000), (40000, 80)]
 GLMNET_PATH = "glmnet(X, y, lambda.min.ratio = 0.05, control = list(fdev = 0, devmax = 1))"
 
 
@@ -44,8 +48,9 @@ class Race:
     gap: Callable | None = None  # x, y, our result, their coefficients -> relative excess
 
 
-def in_r(package, expression):
-    return partial(timed_in_r, package, expression)
+def in_r(package, expression, setup="NULL"):
+    """`setup` may turn X and y into what the peer takes, such as factors or a sparse matrix."""
+    return partial(timed_in_r, package, expression, setup=setup)
 
 
 def path_with(**options):
@@ -119,23 +124,49 @@ def lts_race(name, data, lam):
     return Race(name, data, ours, "sparseLTS", theirs, 0.01, objective_gap(trimmed_squares, lam))
 
 
-def races():
-    def sized(name, n, p, family="gaussian"):
-        return f"{name}, {n:,} x {p:,}", partial(simulated, n, p, family)
+def sized(name, n, p, family="gaussian", weak=False):
+    """A race's name and data."""
+    return f"{name}, {n:,} x {p:,}", partial(simulated, n, p, family, weak)
 
-    glmnet, raw = in_r("glmnet", GLMNET_PATH), {"penalty": "lasso", "standardize": False}
-    for n, p, aim in [(100, 1000, 1), (200, 20000, 0.5), (1000, 10000, 0.5), (20000, 200, 1)]:
+
+def cv_glmnet(arguments=""):
+    return "cv.glmnet", in_r("glmnet", f"cv.glmnet(X, y, {arguments})")
+
+
+def default_races():
+    for (n, p), aim in zip(SIZES, [0.5, 0.2, 0.5], strict=True):
+        yield Race(*sized("Default fit, few effects", n, p), whole_fit(), *cv_glmnet(), aim)
+    for n, p in SIZES:
+        work = sized("Default fit, many effects", n, p, weak=True)
+        yield Race(*work, whole_fit(), *cv_glmnet(), 0.5)
+    yield Race("Default fit, nci60", nci60, whole_fit(), *cv_glmnet(), 0.5)
+    for family in ("poisson", "binomial"):
+        for n, p in [(400, 500), SIZES[1]]:
+            work = sized(f"Default {family} fit", n, p, family)
+            yield Race(*work, whole_fit(family), *cv_glmnet(f"family = '{family}'"), 0.5)
+
+
+def cross_validation_races():
+    ours, theirs = matrix_with(penalty="enet", lam="cv"), cv_glmnet("alpha = 0.5")
+    for effects, weak in [("few", False), ("many", True)]:
+        for (n, p), aim in zip(SIZES, [1, 0.5, 1], strict=True):
+            work = sized(f"Elastic net by CV, {effects} effects", n, p, weak=weak)
+            yield Race(*work, ours, *theirs, aim)
+        work = sized(f"Ridge by CV, {effects} effects", 1000, 1000, weak=weak)
+        yield Race(*work, matrix_with(penalty="ridge"), *cv_glmnet("alpha = 0"), 0.5)
+    yield Race("Elastic net by CV, nci60", nci60, ours, *theirs, 1)
+
+
+def path_races():
+    glmnet, given = in_r("glmnet", GLMNET_PATH), path_with(**HUBER, scale=1.0, standardize=False)
+    for (n, p), aim in zip([*SIZES, (1000, 10000)], [1, 0.5, 1, 0.5], strict=True):
         yield Race(*sized("Huber-lasso path", n, p), path_with(**HUBER), "glmnet", glmnet, aim)
-        given = path_with(**HUBER, scale=1.0, standardize=False)
-        yield Race(*sized("The same at a given scale", n, p), given, "glmnet", glmnet, aim)
-    fits = [(100, 1000, "gaussian", 0.5), (200, 20000, "gaussian", 0.2)]
-    fits += [(1000, 10000, "gaussian", 0.2), (100000, 50, "gaussian", 0.5)]
-    fits += [(200, 500, "poisson", 0.5), (200, 20000, "poisson", 0.5)]
-    fits += [(400, 500, "binomial", 0.5), (200, 20000, "binomial", 0.5)]
-    for n, p, family, aim in fits:
-        theirs = in_r("glmnet", f"cv.glmnet(X, y, family = '{family}')")
-        work = sized(f"Default {family} fit", n, p, family)
-        yield Race(*work, whole_fit(family), "cv.glmnet", theirs, aim)
+        yield Race(*sized("Huber-lasso path, given scale", n, p), given, "glmnet", glmnet, aim)
+    yield Race("Huber-lasso path, nci60", nci60, path_with(**HUBER), "glmnet", glmnet, 0.5)
+
+
+def robust_peer_races():
+    raw = {"penalty": "lasso", "standardize": False}
     yield lts_race(*sized("Sparse LTS", 100, 1000), 0.1)
     yield lts_race("Sparse LTS, nci60", nci60, 0.25)
     rq = in_r("quantreg", "rq.fit.lasso(cbind(1, X), y, lambda = 0.15 * nrow(X))$coefficients")
@@ -159,6 +190,10 @@ def races():
     yield Race(*sized("Huber-lasso, one lambda", 200, 20000), ours, "skglm", skglm_huber, None, gap)
 
 
+# Each yields races. A new kind of design or family is one more function.
+GROUPS = [default_races, cross_validation_races, path_races, robust_peer_races]
+
+
 def run(race):
     x, y = race.data()
     function = race.ours(x, y)
@@ -172,7 +207,8 @@ def run(race):
 
 def start_up():
     code = "import robfit; robfit.fit('stack.loss ~ .', robfit.datasets.load('stackloss'))"
-    return timed(lambda: subprocess.run([sys.executable, "-c", code], check=True))[0]
+    fit = partial(subprocess.run, [sys.executable, "-c", code], check=True)
+    return timed(fit, clock=time.perf_counter)[0]
 
 
 def main():
@@ -187,7 +223,9 @@ def main():
     if arguments.width:
         print(tabulate(time_features(arguments.only), "keys", "github", floatfmt=".2g"))
         return
-    rows = [run(race) for race in races() if arguments.only in race.name]
+    races = [race for group in GROUPS for race in group() if re.search(arguments.only, race.name)]
+    robfit.fit_matrix(*simulated(50, 20))  # compiles the kernels
+    rows = [run(race) for race in tqdm(races, disable=None, leave=False)]
     order = ["work", "robfit (s)", "peer", "peer (s)", "ratio", "aim", "gap", "x (MB)", "peak (MB)"]
     print(tabulate([[row.get(key) for key in order] for row in rows], order, "github", ".3g"))
     print("\ngap: the relative excess of our objective; without a penalty, the coefficients' gap")

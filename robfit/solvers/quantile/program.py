@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from robfit.arrays import Bools, Floats
+from robfit.matrix.kernels import combine
 from robfit.objective.quantile import QuantileFit
 
 _RESPONSE_JITTER, _COST_JITTER = 1e-10, 1e-8
@@ -33,6 +34,10 @@ class Program:
         sizes = np.maximum(datafit.magnitudes, np.abs(y))
         slopes = np.array([datafit.above, datafit.below]) * (1 + _COST_JITTER * second)
         return cls(z, y, y + _RESPONSE_JITTER * sizes * first, slopes / datafit.total)
+
+    def residuals(self, coef: Floats) -> Floats:
+        """Of the jittered response. Only the columns with a coefficient are read."""
+        return combine(self.z, np.arange(len(coef)), -coef, self.jittered)
 
     def score(self, residuals: Floats) -> Floats:
         return (residuals > 0) * self.slopes[0] - (residuals <= 0) * self.slopes[1]

@@ -20,7 +20,7 @@ class TallSimplex:
 
     def __init__(self, program: Program, coef: Floats) -> None:
         self._program, self.coef = program, coef
-        self._residuals = program.jittered - coef @ program.z
+        self._residuals = program.residuals(coef)
         self._kept = np.zeros(len(program.y), dtype=bool)
         self._inner: Simplex | None = None
 
@@ -32,7 +32,7 @@ class TallSimplex:
             if self._kept.all():
                 self.coef, self.score = inner.coef, inner.score
                 return converged
-            residuals = program.jittered - inner.coef @ program.z
+            residuals = program.residuals(inner.coef)
             crossed = ((residuals > 0) != self._positive) & ~self._kept
             if not crossed.any():
                 break
