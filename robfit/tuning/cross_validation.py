@@ -79,7 +79,6 @@ class CV(Rule):
         problem = penalized_problem(data, settings, start)
         folds = Folds(problem, self._assigned(data, settings))
         estimated = settings.family.linear and settings.loss.robust and settings.scale is None
-        estimated &= not start.dense  # whose scale is that of held-out errors already
         if estimated and (scale := folds.held_out_scale()) > OVERFIT * start.family.scale:
             start = replace(start, family=replace(start.family, scale=scale))
             problem = penalized_problem(data, settings, start)

@@ -36,7 +36,7 @@ class Folds:
         self._settings = replace(problem.settings, loss=problem.datafit.loss)
         standard = Standard.of(problem.data, problem.start)
         tasks = [(fold, standard) for fold in range(len(self._sizes))]
-        self._starts: list[Start] = self._each(_start, tasks)
+        self._starts, self._close = zip(*self._each(_start, tasks), strict=True)
 
     def _each(self, function: Callable[[Shared, Any], Any], tasks: list[Any]) -> list[Any]:
         settings = self._settings
@@ -44,11 +44,16 @@ class Folds:
         return run_tasks(function, shared, tasks, settings.n_jobs, settings.progress, "folds")
 
     def held_out_scale(self) -> float:
-        """The scale of the starts' errors on the rows that they did not see."""
+        """The scale of the starts' errors on the rows that they did not see.
+
+        Starts that fit far less closely than a dense one say nothing of it. If most do, this is 0.
+        """
+        if (rows := np.array(self._close)[self._fold_of]).mean() <= 0.5:
+            return 0.0
         sample, eta = self._data.sample, self._data.sample.offset.copy()
         for fold, start in enumerate(self._starts):
             eta += np.where(self._fold_of == fold, start.fit.coef.predict(self._data.x), 0)
-        return float(reweighted_scale(self._settings.family.deviance_residuals(sample, eta)))
+        return float(reweighted_scale(self._settings.family.deviance_residuals(sample, eta)[rows]))
 
     def errors(self, tracer: Tracer, grid: Floats) -> tuple[Floats, Floats]:
         """The mean prediction loss at each lambda, and its standard error over the folds."""
@@ -95,10 +100,11 @@ def _scale(data: Data, start: Start) -> float:
     return max(float(reweighted_scale(residuals, start.fit.rank)), start.family.scale)
 
 
-def _start(shared: Shared, task: tuple[int, Standard]) -> Start:
+def _start(shared: Shared, task: tuple[int, Standard]) -> tuple[Start, bool]:
     """A start from the fold's training rows alone: the first to meet the standard, of ever dearer.
 
-    So the whole data's start decides only how hard the fold searches.
+    So the whole data's start decides only how hard the fold searches. Also returns whether the
+    start is close enough to judge that one's scale by.
     """
     (data, settings, fold_of), (fold, standard) = shared, task
     rows = fold_of != fold
@@ -109,7 +115,8 @@ def _start(shared: Shared, task: tuple[int, Standard]) -> Start:
             start = reconsidered(with_spread(train, start), settings, start)
         if not standard.met(train, rows, start):
             start = initial_estimate(train, settings)
-    return replace(start, learned=None)  # which holds a copy of the design
+    close = start.dense or not standard.dense or _scale(train, start) <= OVERFIT * standard.scale
+    return replace(start, learned=None), close  # `learned` holds a copy of the design
 
 
 def _held_out(shared: Shared, task: tuple[int, Start, Floats, Ends]) -> Floats:

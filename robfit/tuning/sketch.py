@@ -14,6 +14,7 @@ from robfit.tuning.tracing import Tracer
 
 _PRECISION = 0.003  # of an interpolated prediction, as a share of the fit's own error
 _LEEWAY = 2.0  # times that, beyond which a stride is taken again
+_KINKED = 0.15  # a change in the number of terms by this share makes corners, not a curve
 _LONGEST_STRIDE = 8  # lambdas
 
 
@@ -46,7 +47,10 @@ class Sketch:
             chord = (eta - etas[here]) / step
             turn = np.sqrt(np.mean(np.square((chord - slope) * step)))
             error = turn * step / (lams[there] - lams[behind]) / 4  # under a constant curvature
-            excess = float(error / (_PRECISION * self._own_error(reached, eta)))
+            terms, before = np.count_nonzero(reached.values), np.count_nonzero(solution.values)
+            if abs(terms - before) > _KINKED * max(terms, before):
+                error = turn  # the most that one corner can make it
+            excess = float(error / (_PRECISION * self._own_error(int(terms) + 1, eta)))
             if there > here + 1 and not excess <= _LEEWAY:
                 tracer.walk((), solution)
                 stride = 1
@@ -58,9 +62,9 @@ class Sketch:
             stride = min(max(int(stride * growth), 1), _LONGEST_STRIDE)
         return etas
 
-    def _own_error(self, solution: Solution, eta: Floats) -> float:
+    def _own_error(self, terms: int, eta: Floats) -> float:
         """The distance from the start stands for the bias, and each term adds a mean's variance."""
-        terms = min(np.count_nonzero(solution.values) + 1, len(self.tracer.problem.data.sample))
+        terms = min(terms, len(self.tracer.problem.data.sample))
         bias = float(median_scale(eta - self.reference))
         return float(np.sqrt(bias**2 + terms * self._mean_variance))
 
