@@ -31,7 +31,7 @@ class Assessment:
             return None
         columns, support = learned.model.columns, data.whole_groups(fit.coef.support)
         variances = np.zeros(len(columns))
-        variances[learned.model.active] = learned.mixture.prior.variance
+        variances[learned.model.active] = learned.mixture.variances
         if not settings.relax and len(support) + data.intercept >= len(learned.model.active):
             return cls(Candidates(learned, support[:0]).error, 1.0, 0.0, learned.noise, variances)
         order = nested_supports(learned, columns.groups_in(support), 0, np.inf)[0][0]
@@ -40,6 +40,8 @@ class Assessment:
         precision *= not settings.relax
         variances[order[precision > 0]] = 1 / precision[precision > 0]
         missed = fits.distance(fits.ridge(precision).held_out, fits.learned)
-        chance = 1.0 if settings.penalty.dense else learned_chance(data, learned, support, fit.eta)
+        chance = (
+            1.0 if settings.penalty.dense else learned_chance(problem, learned, support, fit.eta)
+        )
         errors = fits.error * (1 + missed), chance, (2 * chance - 1) * missed / (1 + missed)
         return cls(*errors, learned.noise, None if settings.relax else variances)

@@ -66,6 +66,7 @@ class Mixture:
     deviance: float  # -2 log of the target's marginal likelihood, at unit weights
     freedom: float  # the trace of the hat matrix
     settled: bool
+    variances: Floats  # of the sites that match the posterior's variances, without a limit
 
 
 def propagate(
@@ -81,16 +82,17 @@ def propagate(
             updated, correction, exact = _updated(prior, posterior)
         noise = prior.noise
         if prior.learns_noise:
-            noise = max(posterior.squares / max(rows - freedom, 1e-3), posterior.least_noise)
+            least = max(posterior.least_noise, 1e-6 * prior.components[0])  # a fit may be exact
+            noise = max(posterior.squares / max(rows - freedom, 1e-3), least)
         moved = model.weights.sum() * np.sum((posterior.coef - before)[prior.penalized] ** 2)
         settled = moved < tolerance * rows * noise and abs(noise / prior.noise - 1) < 0.03
         if settled or step == steps - 1:
             break
         prior, before = replace(updated, noise=noise), posterior.coef
     if len(prior.starts):  # how the fit responds to a row is given by the exact variances
-        model.posterior(prior.mean, np.maximum(exact, prior.variance), prior.noise)
+        model.posterior(prior.mean, exact := np.maximum(exact, prior.variance), prior.noise)
     deviance = rows * np.log(2 * np.pi * prior.noise) + posterior.deviance + correction
-    return Mixture(prior, posterior, float(deviance), freedom, bool(settled))
+    return Mixture(prior, posterior, float(deviance), freedom, bool(settled), exact)
 
 
 def _updated(prior: Prior, posterior: Posterior) -> tuple[Prior, float, Floats]:
