@@ -83,9 +83,9 @@ class SmoothSolver(Solver):
     def _step(self, neg_gradient: Floats, lam: float, tolerance: float) -> bool:
         """One step down; False if none can be found."""
         while self._damping < _MOST_DAMPING:
-            share = self._advance(
-                *self._model_minimum(neg_gradient, self._weights(), lam, tolerance), lam
-            )
+            coef, weights = self._model_minimum(neg_gradient, self._weights(), lam, tolerance)
+            eta = self.columns.matrix.combine(self._set.columns, coef - self._set.coef, self.eta)
+            share = self._advance(coef, eta, weights, lam)
             if share == 1:
                 self._daring = 0.0 if self._damping else min(1.0, self._daring + 0.5)
                 self._damping = self._damping / 10 if self._damping > _LEAST_DAMPING else 0.0
@@ -102,9 +102,14 @@ class SmoothSolver(Solver):
         floor: Floats | float = 0.0
         if self._damping:
             floor = self._damping * self.datafit.irls_weights(self.eta)
-        elif self._daring > 0 and self._longest < np.inf and not self._is_wide:
+        elif self._dares and not self._is_wide:
             floor = self._daring * self._curvature
-        return np.maximum(self._curvature, floor) * self._per_row
+        return self._curvature.clip(floor, np.inf) * self._per_row
+
+    @property
+    def _dares(self) -> bool:
+        """Do the weights take in some of the negative curvature?"""
+        return self._daring > 0 and self._longest < np.inf and not self._damping
 
     @property
     def _is_wide(self) -> bool:
@@ -122,7 +127,7 @@ class SmoothSolver(Solver):
         (gram, weights), coef = work.gram(weights), work.coef.copy()
         if (
             not descent.minimize(gram, neg_gradient.copy(), coef, *tables, tolerance)
-            and self._daring > 0
+            and self._dares
         ):
             self._daring = self._daring / 2 - 0.5
             return self._model_minimum(neg_gradient, self._weights(), lam, tolerance)
@@ -144,10 +149,9 @@ class SmoothSolver(Solver):
         limit = _LONGEST_LEAP * datafit.family.scale + slopes
         return float(limit / np.abs(coef - work.coef).max(initial=limit))
 
-    def _advance(self, coef: Floats, weights: Floats, lam: float) -> float:
-        """Move towards `coef` as far as lowers the objective; returns the share of the way."""
+    def _advance(self, coef: Floats, eta: Floats, weights: Floats, lam: float) -> float:
+        """Move towards `coef` and its `eta` while the objective falls; returns the share."""
         work, tables = self._set, self._tables(lam)
-        eta = self.columns.matrix.combine(work.columns, coef - work.coef, self.eta)
         if (part := self._safe_part(coef, eta)) < 1:
             coef, eta = work.coef + part * (coef - work.coef), self.eta + part * (eta - self.eta)
         moved = eta if self._all_count else np.where(self._counted, eta, self.eta)
