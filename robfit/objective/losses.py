@@ -189,7 +189,7 @@ class Huber(SmoothLoss):
         return inner * (u - inner / 2)
 
     def psi(self, u: Floats) -> Floats:
-        return np.minimum(np.maximum(u, -self.c), self.c)
+        return np.asarray(u).clip(-self.c, self.c)
 
     def psi_prime(self, u: Floats) -> Floats:
         return (np.abs(u) <= self.c).astype(float)
@@ -215,7 +215,7 @@ class Tukey(SmoothLoss):
     knots = (1.0,)
 
     def _square(self, u: Floats) -> Floats:
-        return np.square(np.minimum(np.abs(u), self.c) / self.c)
+        return np.square(np.abs(u).clip(0.0, self.c) / self.c)
 
     def rho(self, u: Floats) -> Floats:
         t = self._square(u)

@@ -28,16 +28,19 @@ _SORT_KEYS = 20  # columns
 _CHANCE_DEVIANCE = 3.84
 
 
-def initial_estimate(data: Data, settings: Settings) -> Start:
-    """A sparse fit to the bulk of the rows; then its spread; then a dense fit, if that may win."""
+def initial_estimate(data: Data, settings: Settings, quick: bool = False) -> Start:
+    """A sparse fit to the bulk of the rows; then its spread; then a dense fit, if that may win.
+
+    A `quick` one tries no dense fit, and in a linear model looks only for wrong responses.
+    """
     _check_size(data, settings)
     data = replace(data, sample=replace(data.sample, spread=1.0))  # a resample finds its own
     rng = np.random.default_rng(settings.seed)
-    part, search = _search(data, settings, rng)
+    part, search = _search(data, settings, rng, quick)
     if not data.factors.any():
         return _unpenalized_start(data, settings, part, search, rng)
     found = search.run(rng)
-    start = _from_search(data, settings, part, search, found)
+    start = _from_search(data, settings, part, search, found, quick)
     if (dense := start.learned) and len(dense.model.active) > data.most_terms and search.crowded:
         # The dense fit ranks the columns better than the search's first steps did.
         order = dense.model.active[np.argsort(-np.abs(dense.mixture.posterior.coef), kind="stable")]
@@ -47,12 +50,17 @@ def initial_estimate(data: Data, settings: Settings) -> Start:
 
 
 def _from_search(
-    data: Data, settings: Settings, part: Data, search: Search, found: Candidates
+    data: Data,
+    settings: Settings,
+    part: Data,
+    search: Search,
+    found: Candidates,
+    quick: bool = False,
 ) -> Start:
     coef = _within_clusters(data, search.coefficients(found))
     start = with_lost_levels(data, settings, refine(data, settings, coef, settings.family))
     start = uneven(data, settings, _unmasked(data, settings, search, start))
-    if not settings.learns or (data.clusters is not None and not settings.penalty.dense):
+    if quick or not settings.learns or (data.clusters is not None and not settings.penalty.dense):
         return start
     seen = with_spread(part, start)
     if not settings.penalty.dense and few_terms_suffice(seen, settings, search.cells, start):
@@ -83,13 +91,17 @@ def path_start(data: Data, settings: Settings) -> Start:
     return median_start(data, settings)
 
 
-def _search(data: Data, settings: Settings, rng: np.random.Generator) -> tuple[Data, Search]:
+def _search(
+    data: Data, settings: Settings, rng: np.random.Generator, quick: bool
+) -> tuple[Data, Search]:
     """The search, and the rows that it sees."""
     loss, family, n = settings.loss, settings.family, len(data.sample)
     fixed = np.append(np.zeros(int(data.intercept), int), data.free)
     unpenalized = bool(not data.factors.any() and len(fixed) and loss.robust)
     # A convex loss gives way to bad leverage wherever it starts, unless leverage weights help it.
-    thorough = unpenalized or bool(settings.leverage) or not (loss.convex and family.linear)
+    thorough = (
+        unpenalized or bool(settings.leverage) or not ((loss.convex or quick) and family.linear)
+    )
     size = max(SEARCH_ROWS if thorough else SEARCH_ROWS // 2, 10 * len(fixed))
     part = data.take(subsample(data.x, size, rng)) if n > 1.5 * size else data
     if family.linear and n < data.x.shape[1] and data.sample.ties is not None:
