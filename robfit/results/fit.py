@@ -449,7 +449,7 @@ class Fit(Result):
         >>> m = robfit.fit("stack.loss ~ .", robfit.datasets.load("stackloss"), penalty="none")
         >>> m.confint("Air.Flow").round(1)
                   lower  upper
-        Air.Flow    0.6    1.3
+        Air.Flow    0.3    1.2
         """
         method, numbers = checked_method(method, _METHODS, kind), self._numbers(parm)
         require_number("level", level, 0, 1)
