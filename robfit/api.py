@@ -77,8 +77,10 @@ def fit(formula: str, data: Any, **options: Any) -> Fit:
         The groups of dependent rows. Cross-validation keeps each in one fold.
     weights : str or array, optional
         Prior weights as in R's `lm` and `glm`, or their column's name. 0 deletes the row.
-    na_action : {"drop", "raise"}, default "drop"
-        What to do with a row that lacks a value that the model needs.
+    na_action : {"auto", "fill", "drop", "raise"}, default "auto"
+        What to do with a row that lacks a predictor. "fill" keeps it, with what the rest of the
+        row predicts. "auto" drops such rows if they are few, or if there is no penalty and rows
+        are plenty, and else fills. A response, weight or offset is never filled.
     seed : int, default 0
         For folds and random subsets. The same call always gives the same answer.
     n_jobs : int, default 1

@@ -1,4 +1,6 @@
-"""A fit from top to bottom: design, options, start, tuning, refit. Start reading here."""
+"""A fit from top to bottom: design, options, screen, start, tuning, refit. Start reading here."""
+
+from dataclasses import replace
 
 from robfit.call import Call
 from robfit.design import Design
@@ -8,6 +10,7 @@ from robfit.estimate.trimmed import reweighted
 from robfit.model.data import Data
 from robfit.objective.trimmed import Trimmed
 from robfit.options import Options, fit_options, path_options
+from robfit.screen.stage import Screen
 from robfit.start.initial import initial_estimate, path_start
 from robfit.tuning.adaptive import penalized_problem
 from robfit.tuning.alphas import best_choice
@@ -28,7 +31,10 @@ def fit(call: Call) -> tuple[Design, Options, Estimate]:
 
 def estimate(data: Data, options: Options) -> Estimate:
     """The part that works on arrays, which resampling repeats on other rows."""
-    start = initial_estimate(data, options.settings)
+    screen = Screen.of(data, options.settings)
+    start = initial_estimate(screen.data, options.settings)
+    data, start = screen.revised(options.settings, start)
+    del screen  # with its provisional copy of x
     choice = best_choice(options.rule, data, options.settings, start)
     finish = reweighted if isinstance(options.settings.loss, Trimmed) else finished
     return finish(choice)
@@ -41,6 +47,7 @@ def path(call: Call) -> tuple[Design, Trace]:
     data = with_treatments(
         Data.of(design, settings, clusters=call.clusters(design)), design, settings
     )
+    data = Screen.of(data, replace(settings, adaptive_loss=False)).data  # gaps only
     start = path_start(data, settings)
     tracer = Tracer(penalized_problem(data, settings, start))
     return design, Trace.of(tracer.problem, tracer.best(tracer.grid() if lams is None else lams))

@@ -28,8 +28,12 @@ class Coding:
         if not isinstance(value, Factor):
             return value.values[which] if isinstance(value, Matrix) else value
         if self.contrasts is None:
-            return value.codes == self.first + which
-        return self.contrasts[which, value.codes]
+            column = value.codes == self.first + which
+        else:
+            column = self.contrasts[which, value.codes]
+        return (
+            column if value.codes.min(initial=0) >= 0 else np.where(value.codes < 0, np.nan, column)
+        )
 
 
 def coding(

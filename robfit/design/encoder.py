@@ -62,6 +62,33 @@ class FormulaEncoder:
             _finite(y, name, table.index)
         return NewRows(x.T, offset, table.index, y)
 
+    def with_gaps(self, data: Any, needed: Ints, unseen: str) -> tuple[Floats, Bools]:
+        table, wanted = Table(data, "newdata"), set(self.term_of[needed].tolist())
+        require_size(len(table.index), len(self.names))
+        x, new = (
+            np.full((len(self.names), len(table.index)), np.nan),
+            np.zeros(len(table.index), bool),
+        )
+        positions = table.names.get_indexer(self.data_names)
+        plain = np.flatnonzero(self.source_of[self.term_of] >= 0)
+        usable = np.append(table.numeric, False)[positions] | np.isin(plain, needed)
+        copy_by_name(table, self.data_names[usable], x, plain[usable])
+        scope = Scope(table, self.memory, lenient=True)
+        for term, parts in self.codings.items():
+            try:
+                values = {p.variable: scope.variable(self.variables[p.variable]) for p in parts}
+            except InputError:  # new data need only the variables of the selected terms
+                continue
+            for number in values.keys() & self.levels.keys():
+                factor, levels = as_factor(values[number]), self.levels[number]
+                if term in wanted and unseen == "raise":
+                    on_training_levels(factor, levels, self.variables[number].text())
+                values[number] = factor.on_levels(levels)
+                new |= (is_missing(values[number]) & ~is_missing(factor)) & (term in wanted)
+            for which, column in enumerate(np.flatnonzero(self.term_of == term)):
+                x[column] = term_column(parts, values, which)
+        return np.where(np.isinf(x), np.nan, x).T, new
+
     def without_rows(self) -> "FormulaEncoder":
         return replace(self, memory=replace(self.memory, index=pd.RangeIndex(0), outside={}))
 

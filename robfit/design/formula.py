@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from itertools import chain
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -42,13 +43,15 @@ def from_formula(
     weights: Any = None,
     subset: Any = None,
     offset: Any = None,
-    na_action: str = "drop",
+    na_action: str = "auto",
+    penalized: bool = False,
     context: Mapping[str, Any],
     withheld: Collection[str] = (),
     reserved: Collection[str] = (),
 ) -> Design:
     """Build the design that R's model.frame() and model.matrix() would.
 
+    `penalized` tells na_action="auto" what the rows are needed for.
     `context` holds the caller's variables; those that the formula uses are kept for new data.
     `withheld` are columns that a stored fit's frame lacks, and that the formula may still remove.
     `reserved` are columns that other options name, and that `.` leaves out.
@@ -67,7 +70,7 @@ def from_formula(
     rows = RowFilter(table.index, prior, name, na_action, subset_of(subset, table, memory, context))
     named = [each for each in (weights, subset, offset) if isinstance(each, str)]
     builder = _Builder(formula.strip(), left, Scope(table, memory, context, rows.live), rows)
-    return builder.build(right, [*left.names(), *named, *reserved], withheld, offset)
+    return builder.build(right, [*left.names(), *named, *reserved], withheld, offset, penalized)
 
 
 class _Builder:
@@ -79,7 +82,12 @@ class _Builder:
         self.notes: list[str] = []
 
     def build(
-        self, right: Node, outside_dot: list[str], withheld: Collection[str], offset: Any
+        self,
+        right: Node,
+        outside_dot: list[str],
+        withheld: Collection[str],
+        offset: Any,
+        penalized: bool,
     ) -> Design:
         self.notes += check_shift(self.table)
         y = self._response()
@@ -88,7 +96,7 @@ class _Builder:
         self.notes += check_names(self.scope, self.model, self.used, withheld)
         self.notes += check_columns(self.scope, self.model, self.variables, self.formula)
         values, offsets, pieces = self._screen()
-        keep, fields = self.rows.finish()
+        keep, fields = self.rows.finish(self._width(values), penalized)
         self.notes += kept_unlike_r(self.scope, self.model, self.used, self.rows)
         values = {number: _on_rows(value, keep) for number, value in values.items()}
         y, name = take(y, keep), self.response.text()
@@ -182,15 +190,27 @@ class _Builder:
     def _screen(self) -> tuple[dict[int, Value], list[Floats], list[Floats]]:
         """The coded variables, the offsets and the plain columns, with their gaps noted."""
         require_size(len(self.rows.index), len(self.plain))
+        offsets = [numbers(screened(node, self.scope, self.rows)) for node in self.model.offsets]
         pieces, done = self.table.pieces(self.sources), 0
+        self.rows.in_predictors = True
         for piece in pieces:
             self.rows.add_columns(piece, self.table.names, self.sources[done:])
             done += len(piece)
         values = {
             key: screened(node, self.scope, self.rows) for key, node in self.variables.items()
         }
-        offsets = [numbers(screened(node, self.scope, self.rows)) for node in self.model.offsets]
         return values, offsets, pieces
+
+    def _width(self, values: dict[int, Value]) -> int:
+        """About how many columns the design will have."""
+        widths = {
+            key: len(value.used().levels) - 1
+            if isinstance(value, Factor)
+            else len(np.atleast_2d(numbers(value)))
+            for key, value in values.items()
+        }
+        terms = (self.model.terms[place] for place in self.coded)
+        return len(self.sources) + sum(prod(widths[key] for key in term) for term in terms)
 
     def _codings(self, values: dict[int, Value]) -> dict[int, tuple[Coding, ...]]:
         """Without an intercept, the first factor that would take contrasts takes every level."""
@@ -298,8 +318,8 @@ class _Builder:
             for start, parts in zip(starts, encoder.codings.values(), strict=True):
                 for place in range(start, start + term_width(parts)):
                     x[place] = term_column(parts, values, place - start)
-                    if len(parts) > 1 and not np.isfinite(x[place]).all():
-                        raise infinite(encoder.names[place], index[np.isfinite(x[place]).argmin()])
+                    if len(parts) > 1 and np.isinf(x[place]).any():
+                        raise infinite(encoder.names[place], index[np.isinf(x[place]).argmax()])
         return x
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robfit.arrays import Floats, Ints
+from robfit.arrays import Bools, Floats, Ints
 from robfit.design.arguments import as_mask
 from robfit.design.coding import response_levels, response_numbers
 from robfit.design.diagnose import check_text, listed
@@ -32,7 +32,8 @@ def from_matrix(
     subset: Any = None,
     offset: Any = None,
     intercept: bool = True,
-    na_action: str = "drop",
+    na_action: str = "auto",
+    penalized: bool = False,
 ) -> Design:
     """Build a design from a matrix of numbers, which is copied.
 
@@ -63,8 +64,9 @@ def from_matrix(
     shift = one_number_a_row(rows.of_live(shift), "offset")
     rows.add_value(name, response)
     rows.add_value("offset", shift)
+    rows.in_predictors = True
     rows.add_columns(x.T, names, columns)
-    keep, fields = rows.finish()
+    keep, fields = rows.finish(len(names), penalized)
     levels = response_levels(response := take(response, keep), name)
     summed = [*([whole] if isinstance(whole, np.ndarray) else []), *x.T[: TOTAL_COLUMNS - 1]]
     notes = check_spellings(response, name) + check_totals(summed, [], index, fields["positions"])
@@ -119,6 +121,16 @@ class MatrixEncoder:
         require_finite(x, self.names, columns, index)
         coded = self._response(y, table, len(x)) if response else None
         return NewRows(x, np.zeros(len(x)), index, coded)
+
+    def with_gaps(self, data: Any, needed: Ints, unseen: str) -> tuple[Floats, Bools]:
+        columns = np.arange(len(self.names))
+        if is_frame(data) or self._is_row(data):
+            present = self.names.isin(Table(data, "newdata").names)
+            columns = columns[present] if present.any() else columns
+        given = self.encode(data, columns).x
+        x = np.full((len(given), len(self.names)), np.nan)
+        x[:, columns] = given
+        return x, np.zeros(len(x), dtype=bool)
 
     def without_rows(self) -> "MatrixEncoder":
         return self

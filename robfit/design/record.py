@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import pandas as pd
 
-from robfit.arrays import Floats, Ints
+from robfit.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,13 @@ class Encoder(Protocol):
         """
         ...
 
+    def with_gaps(self, data: Any, needed: Ints, unseen: str) -> tuple[Floats, Bools]:
+        """All the columns, with NaN only in the terms that lack a value or a variable.
+
+        Also the rows that have a new level in one of the `needed` columns.
+        """
+        ...
+
     def without_rows(self) -> "Encoder":
         """Without what it remembers of single training rows."""
         ...
@@ -38,7 +45,7 @@ class Encoder(Protocol):
 
 @dataclass(frozen=True)
 class Design:
-    """The complete rows of positive weight, as finite float64 numbers."""
+    """The rows of the fit as float64 numbers, which are finite but for the gaps in x."""
 
     x: Floats  # (n, p) without the intercept, in Fortran's order; never written to
     y: Floats  # (n,), or (n, 2) for cbind(); labels are coded 0, 1, ... in the order of y_levels
@@ -61,6 +68,7 @@ class Design:
     margins: Mapping[int, tuple[int, ...]] | None = None  # interaction -> the terms within it
     given_offset: bool = False  # has a formula's offset a part that new data cannot supply?
     matrices: tuple[int, ...] = ()  # terms with a matrix of the data, selected column by column
+    fills: bool = False  # are gaps in the predictors kept, as NaN, for the screen to fill?
 
     def without_rows(self) -> "Design":
         """Enough to name coefficients and to encode new data."""

@@ -23,6 +23,9 @@ from robfit.design.values import (
 )
 from robfit.errors import InputError, one_of, warn
 
+_LITTLE = 0.05  # of the rows: na_action="auto" drops so many sooner than fill their gaps
+_ROWS_A_COLUMN = 5  # that are plenty for a fit without a penalty
+
 
 class RowFilter:
     """Deletes the rows outside the subset and those of zero weight at once, then gathers the gaps
@@ -36,7 +39,7 @@ class RowFilter:
         na_action: str,
         subset: Bools | None = None,
     ) -> None:
-        self._drop = one_of("na_action", na_action, ("drop", "raise")) == "drop"
+        self._action = one_of("na_action", na_action, ("auto", "fill", "drop", "raise"))
         self._n_input = len(index)
         if not len(index):
             raise InputError("The data has no rows.")
@@ -51,6 +54,9 @@ class RowFilter:
         self.index = index
         self.incomplete = np.zeros(len(index), dtype=bool)
         self.missing: dict[str, int] = {}
+        self.in_predictors = False  # are the gaps that are added now ones that can be filled?
+        self._unfillable, self._gaps = self.incomplete.copy(), dict[str, Bools]()
+        self._essential: dict[str, int] = {}
         self._faults: list[tuple[Callable[[str, Any], InputError], str, Bools]] = []
         self.add_gaps(name, np.isnan(self._weights))
 
@@ -60,13 +66,29 @@ class RowFilter:
     def add_gaps(self, name: str, gaps: Bools) -> None:
         if not gaps.any():
             return
-        if not self._drop:
+        if self._action == "raise":
             raise InputError(
                 f"{name!r} is missing in row {self.index[int(gaps.argmax())]}, and "
-                "na_action='raise'. Fill it in, or use na_action='drop'."
+                "na_action='raise'. Fill it in, or use na_action='drop' or 'fill'."
             )
         self.incomplete |= gaps
         self.missing[name] = max(int(gaps.sum()), self.missing.get(name, 0))
+        if self.in_predictors:
+            self._gaps[name] = gaps
+        else:
+            self._unfillable |= gaps
+            self._essential[name] = self.missing[name]
+
+    def _fills(self, width: int, penalized: bool) -> bool:
+        """Are the rows with gaps in the predictors kept? Not if a predictor has no value at all."""
+        usable, complete = (np.count_nonzero(~each) for each in (self._unfillable, self.incomplete))
+        little = usable - complete <= max(_LITTLE * usable, 2) and complete >= _ROWS_A_COLUMN
+        plenty = not penalized and complete >= _ROWS_A_COLUMN * (width + 1)
+        if self._action == "fill" or (
+            self._action == "auto" and usable > complete and not (little or plenty)
+        ):
+            return not any((gaps | self._unfillable).all() for gaps in self._gaps.values())
+        return False
 
     def add_fault(self, error: Callable[[str, Any], InputError], name: str, rows: Bools) -> None:
         """An error to raise if one of these rows is kept."""
@@ -87,8 +109,13 @@ class RowFilter:
         for suspect, name in zip(suspects, names[positions[suspects]], strict=True):
             self.add_value(name, self.of_live(columns[suspect]))
 
-    def finish(self) -> tuple[Ints | slice, dict[str, Any]]:
-        """The complete rows among the live ones, and the Design's fields about rows."""
+    def finish(self, width: int, penalized: bool) -> tuple[Ints | slice, dict[str, Any]]:
+        """The rows of the fit among the live ones, and the Design's fields about rows.
+
+        The design will have about `width` columns.
+        """
+        if fills := self._fills(width, penalized):
+            self.incomplete, self.missing = self._unfillable, self._essential
         dropped, total = int(self.incomplete.sum()), len(self.index)
         if total - dropped < 2:
             cause = " ".join([*self._deleted(), self._blame()])
@@ -109,6 +136,7 @@ class RowFilter:
             "missing": self.missing,
             "n_incomplete": dropped,
             "notes": self._deleted(),
+            "fills": fills,
         }
 
     def _deleted(self) -> tuple[str, ...]:

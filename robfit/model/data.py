@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from robfit.arrays import Bools, Floats, Ints
+from robfit.design.layout import Layout
 from robfit.design.record import Design
 from robfit.errors import InputError, suggestion
 from robfit.matrix.solution import Solution
@@ -30,6 +31,9 @@ class Data:
     clusters: Ints | None = None  # (rows, ways): the codes of dependent rows, in one way or two
     margins: dict[int, Ints] | None = None  # group -> the columns that must come with it
     limits: Floats | None = None  # (2, columns numbered as in a Solution): lower and upper
+    layout: Layout | None = None  # without it, the cells are not screened
+    given: Floats | None = None  # x as it came, if the screen has replaced any cell
+    unweighed: Sample | None = None  # the sample as it came, if the screen has weighed its rows
 
     @classmethod
     def of(
@@ -54,6 +58,7 @@ class Data:
             factors[groups_named(design, starts, "unpenalized", name)] = 0
         excluded = np.zeros(0, dtype=int)
         data = cls(design.x, sample, design.intercept, starts, factors, excluded, units, clusters)
+        data = replace(data, layout=Layout.of(design))
         if settings.limits is not None:
             data = replace(data, **_limited(data, design, settings.limits))
         if settings.hierarchy and (settings.penalty.selects or settings.penalty.dense):
@@ -64,7 +69,31 @@ class Data:
         units = None if self.units is None else self.units[rows]
         clusters = None if self.clusters is None else self.clusters[rows]
         sample = self.sample.take(rows)
-        return replace(self, x=self.x[rows], sample=sample, units=units, clusters=clusters)
+        taken = replace(self, x=self.x[rows], sample=sample, units=units, clusters=clusters)
+        if self.given is None:
+            return taken
+        unweighed = None if self.unweighed is None else self.unweighed.take(rows)
+        return replace(taken, given=self.given[rows], unweighed=unweighed)
+
+    def with_cells(self, x: Floats) -> Self:
+        """With the screen's stand-ins."""
+        return replace(self, x=x, given=self.x)
+
+    def weighed(self, known: Floats, as_precision: bool) -> Self:
+        """With each row's variance divided by `known`, or else its part in the loss multiplied."""
+        sample = self.sample
+        if as_precision:
+            sample = replace(sample, weights=sample.weights * known)
+        else:
+            sample = replace(sample, leverage=sample.leverage * known)
+        return replace(self, sample=sample, unweighed=self.sample)
+
+    def as_given(self) -> Self:
+        """As before the screen, which a fold or a resample repeats on its own rows."""
+        if self.given is None:
+            return self
+        sample = self.sample if self.unweighed is None else self.unweighed
+        return replace(self, x=self.given, sample=sample, given=None, unweighed=None)
 
     @property
     def free(self) -> Ints:

@@ -34,10 +34,10 @@ class Description:
     sizes: Solution  # the standardized coefficients
 
     @classmethod
-    def of(cls, design: Design, estimate: Estimate) -> Self:
+    def of(cls, design: Design, estimate: Estimate, cells: pd.DataFrame) -> Self:
         coef = estimate.coef
         sizes = Solution(coef.columns, coef.values * estimate.columns.spread[coef.columns])
-        return cls(_heading(design, estimate), findings(design, estimate), sizes)
+        return cls(_heading(design, estimate), findings(design, estimate, cells), sizes)
 
 
 def wald_summary(

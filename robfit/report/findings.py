@@ -1,8 +1,9 @@
 """The lines at the foot of a summary: the scale, the rows and the outliers."""
 
 import numpy as np
+import pandas as pd
 
-from robfit.arrays import Bools, Ints
+from robfit.arrays import Bools, Floats, Ints
 from robfit.design import Design
 from robfit.design.coding import Coding
 from robfit.design.encoder import FormulaEncoder
@@ -16,10 +17,11 @@ _ONE_SIDED = 0.02  # of the rows: the excess of outliers on one side that is wor
 _CLEARLY = 0.1
 
 
-def findings(design: Design, estimate: Estimate) -> list[str]:
+def findings(design: Design, estimate: Estimate, cells: pd.DataFrame) -> list[str]:
     outliers = Outliers(estimate)
     lines = [
         _goodness(design, estimate, outliers.flagged),
+        _cells(cells),
         _uneven(estimate),
         _outliers(design, outliers),
         _one_sided(design, estimate, outliers),
@@ -47,6 +49,17 @@ def _goodness(design: Design, estimate: Estimate, flagged: Bools) -> str:
     fitted = counted(len(estimate.selected), "coefficient")
     dispersion = f"   Dispersion: {family.scale**2:.4g}" if family.has_scale else ""
     return f"{name}: {deviance:.5g} with {fitted} on {rows}{dispersion}"
+
+
+def _cells(cells: pd.DataFrame) -> str:
+    parts = []
+    for reason, own in cells.groupby("reason", observed=True):
+        what = reason
+        if reason == "missing-value code":
+            what = f"coded as {some([label(code) for code in own['given'].unique()], 3)}"
+        parts.append(f"{len(own):,} {what} ({some(own['column'].value_counts().index, 3)})")
+    rows = counted(cells["row"].nunique(), "row")
+    return f"Cells replaced in {rows}: {', '.join(parts)}. See .cells()." if parts else ""
 
 
 def _uneven(estimate: Estimate) -> str:
@@ -105,8 +118,10 @@ def _flagged_levels(design: Design, flagged: Bools) -> str:
         if not others and len(levels := encoder.levels.get(coding.variable, ())) > 1:
             if len(coding.names) < len(levels) - 1:  # its columns need not tell the levels apart
                 continue
-            codes = _level_codes(design, term, coding)
-            rows, bad = np.bincount(codes), np.bincount(codes, flagged)
+            x = design.x[:, design.term_of == term]
+            known = ~np.isnan(x[:, 0])
+            codes = _level_codes(x[known], coding)
+            rows, bad = np.bincount(codes), np.bincount(codes, flagged[known])
             found += [
                 f"{design.term_names[term]} = {label(levels[code])} "
                 f"({bad[code]:.0f} of {counted(rows[code], 'row')})"
@@ -116,12 +131,11 @@ def _flagged_levels(design: Design, flagged: Bools) -> str:
     return f"Mostly flagged: {some(found)}. {advice}" if found else ""
 
 
-def _level_codes(design: Design, term: int, coding: Coding) -> Ints:
+def _level_codes(x: Floats, coding: Coding) -> Ints:
     """Each row's level of a factor, read back from its columns."""
-    first, count = np.searchsorted(design.term_of, term), len(coding.names)
     if coding.contrasts is None:
-        return (design.x[:, first : first + count] @ (coding.first + np.arange(count))).astype(int)
-    closeness = design.x[:, first : first + count] @ coding.contrasts
+        return (x @ (coding.first + np.arange(len(coding.names)))).astype(int)
+    closeness = x @ coding.contrasts
     return np.argmax(2 * closeness - (coding.contrasts**2).sum(axis=0), axis=1)
 
 

@@ -15,8 +15,8 @@ from robfit.model.data import Data
 from robfit.model.settings import Settings
 from robfit.objective.penalties import SCAD
 from robfit.parallel import Progress, run_tasks, task_seeds
+from robfit.screen.stage import screened_start
 from robfit.solvers.base import ROUGH
-from robfit.start.initial import initial_estimate
 from robfit.tuning.adaptive import penalized_problem
 from robfit.tuning.tracing import Tracer
 
@@ -156,7 +156,8 @@ class _Halves:
     def select(self, task: tuple[int, int]) -> Ints:
         """The groups that the half selects: the largest, where the path first has enough."""
         data, settings = self.data.take(self.rows(*task)), replace(self.settings, seed=task[0])
-        problem = penalized_problem(data, settings, initial_estimate(data, settings))
+        data, start = screened_start(data, settings)
+        problem = penalized_problem(data, settings, start)
         tracer = Tracer(problem, ROUGH)
         lattice = islice(tracer.lattice(_GRID_SIZE), 3 * _GRID_SIZE)
         for fit in tracer.walk(

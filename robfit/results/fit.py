@@ -12,8 +12,10 @@ from robfit import pipeline
 from robfit.arrays import Floats, Ints
 from robfit.call import Call, caller
 from robfit.design import Design, NewRows
+from robfit.design.source import Source
 from robfit.errors import InputError, one_of, require, require_number, warn
 from robfit.estimate.record import Estimate, Model
+from robfit.inference.cells import labelled_cells, replaced_cells, source_as_used
 from robfit.inference.covariance import Wald
 from robfit.inference.goodness import Goodness
 from robfit.inference.hypotheses import linear_test, nested_test
@@ -61,6 +63,7 @@ from robfit.results.rows import (
 )
 from robfit.results.saved import Result
 from robfit.results.stability import Stability
+from robfit.screen.new_rows import NewGaps
 from robfit.storage import archive, record
 
 if TYPE_CHECKING:
@@ -272,8 +275,8 @@ class Fit(Result):
         Returns
         -------
         Series or DataFrame
-            A value for each input row, NaN if the row lacks one that is needed. With `interval`,
-            the columns `fit`, `lower` and `upper`; with `se`, `fit` and `se`.
+            A value for each input row, NaN if the row lacks one that is needed, unless the fit
+            filled its own gaps. With `interval`, the columns `fit`, `lower` and `upper`; with `se`, `fit` and `se`.
 
         Examples
         --------
@@ -295,7 +298,7 @@ class Fit(Result):
         if cluster is not None and not (se or interval):
             raise InputError("cluster matters only to se and interval: add one, or drop it.")
         own = self._estimate.eta if newdata is None else None
-        rows = rows_of(design, newdata, columns, offset, self._model.has_offset, unseen=unseen)
+        rows = self._rows(newdata, columns, offset, unseen=unseen)
         wald = self._wald(kind, cluster).require() if needs_wald else None
         if type == "terms":
             return term_frame(design, self._model, rows, self._means, wald)
@@ -602,9 +605,9 @@ class Fit(Result):
         from robfit.results.margins import Margins
 
         link = one_of("type", type, ("response", "link")) == "link"
-        estimate, source, wald = self._estimate, self._call.source, self._wald(kind, cluster)
+        estimate, (design, source), wald = self._estimate, self._as_used, self._wald(kind, cluster)
         assert source is not None
-        predictors = Predictors.of(self._design, source, estimate.slopes)
+        predictors = Predictors.of(design, source, estimate.slopes)
         return Margins(predictors, source, estimate, wald.require(), link)
 
     def stability(self, *, cluster: Any = None, **settings: Any) -> Stability:
@@ -702,6 +705,27 @@ class Fit(Result):
         }
         return pd.DataFrame(table, self._design.index[rows])
 
+    def cells(self) -> pd.DataFrame:
+        """The predictors' cells that were filled, or replaced as wrong.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by the row's label and the column's name, with the value `given`, the value
+            `used` and the `reason`: "missing", "missing-value code" (such as -999) or "outlying".
+            For a factor, `used` is the likeliest level, though the fit takes all levels by their
+            chances. Under a transform it is the observed value that comes nearest.
+
+        Examples
+        --------
+        >>> import robfit
+        >>> stackloss = robfit.datasets.load("stackloss")
+        >>> stackloss.loc[6, "Air.Flow"] = -999
+        >>> robfit.fit("stack.loss ~ .", stackloss).cells()["reason"].to_dict()
+        {(6, 'Air.Flow'): 'missing-value code'}
+        """
+        return labelled_cells(self._design, self._cells)
+
     @numerics()
     def influence(
         self, newdata: Any = None, *, weights: Any = None, offset: Any = None
@@ -749,7 +773,7 @@ class Fit(Result):
         columns = expansion.basis.slopes if weigher is None else np.arange(len(design.names))
         if estimate.spread is not None:
             columns = np.union1d(columns, estimate.spread.columns)
-        given = rows_of(design, newdata, columns, offset, estimate.has_offset, response=True)
+        given = self._rows(newdata, columns, offset, response=True)
         prior = self._prior(newdata, given, weights)
         assert given.y is not None
         known = ~np.isnan(np.column_stack([given.x, given.y, given.offset, prior])).any(axis=1)
@@ -809,7 +833,7 @@ class Fit(Result):
             those of counts and classes. "influence" shows how one more row moves each of the
             largest coefficients. "overview" is a figure with all but the last.
             "effects" is a figure of each selected variable's effect, with its band and the partial
-            residuals.
+            residuals. "cells" maps the filled and the replaced cells.
         ax : matplotlib Axes, optional
             Where to draw. The default is a new figure.
         labels : int, optional
@@ -840,7 +864,7 @@ class Fit(Result):
         """
         from robfit.report import plots
 
-        fit = self._names, self._design, self._call.source, self._estimate, lambda: self._sandwich
+        fit = self._names, *self._as_used, self._estimate, lambda: self._sandwich, self._cells
         return plots.FitPlots(*fit, plots.Style(labels, standardize)).plot(kind, ax, variables)
 
     @numerics()
@@ -936,7 +960,36 @@ class Fit(Result):
 
     @cached_property
     def _description(self) -> Description:
-        return Description.of(self._design, self._estimate)
+        return Description.of(self._design, self._estimate, self._cells)
+
+    @cached_property
+    @numerics()
+    def _gaps(self) -> NewGaps | None:
+        if not isinstance(self._model, Estimate):  # one that was saved with it has it already
+            return None
+        return NewGaps.of(self._design, self._used)
+
+    @property
+    def _used(self) -> Floats:
+        """x with the screen's stand-ins."""
+        data = self._estimate.data
+        return self._design.x if data.given is None else data.x
+
+    @cached_property
+    @numerics()
+    def _cells(self) -> pd.DataFrame:
+        return replaced_cells(self._design, self._call.source, self._used)
+
+    @property
+    def _as_used(self) -> tuple[Design, Source | None]:
+        design, source = replace(self._design, x=self._used), self._call.source
+        return design, source and source_as_used(design, source, self._cells)
+
+    def _rows(self, newdata: Any, columns: Ints, offset: Any, **how: Any) -> NewRows:
+        if newdata is None:
+            return rows_of(replace(self._design, x=self._used), None, columns, offset, False)
+        has_offset = self._model.has_offset
+        return rows_of(self._design, newdata, columns, offset, has_offset, gaps=self._gaps, **how)
 
     def _state(self) -> dict[str, Any]:
         has_rows = isinstance(self._model, Estimate)
@@ -953,6 +1006,7 @@ class Fit(Result):
             "means": self._means,
             "forecast": self._forecast,
             "description": self._description,
+            "gaps": self._gaps,
         }
 
     def _wald(self, kind: str, cluster: Any) -> Wald:

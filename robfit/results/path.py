@@ -1,5 +1,6 @@
 """The solutions along a grid of lambdas."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,11 +12,13 @@ from robfit.arrays import Bools, Floats, Ints
 from robfit.call import Call
 from robfit.design import Design
 from robfit.errors import warn
+from robfit.inference.cells import labelled_cells, replaced_cells
 from robfit.matrix.solution import Solution
 from robfit.parallel import numerics
 from robfit.report.concerns import path_concerns
 from robfit.results.rows import checked_type, linear_predictor, on_scale, rows_of
 from robfit.results.saved import Result
+from robfit.screen.new_rows import NewGaps
 from robfit.tuning.rules import Trace
 
 if TYPE_CHECKING:
@@ -128,10 +131,35 @@ class Path(Result):
         design, family = self._design, self._trace.family
         kind = checked_type(type, family)
         columns = np.unique(np.concatenate([coef.support for coef in self._coefs])) - 1
-        rows = rows_of(design, newdata, columns, offset, bool(design.offset.any()), unseen=unseen)
+        design = replace(design, x=self._used) if newdata is None else design
+        has_offset = bool(design.offset.any())
+        rows = rows_of(design, newdata, columns, offset, has_offset, unseen=unseen, gaps=self._gaps)
         etas = (linear_predictor(coef, rows, columns) for coef in self._coefs)
         values = {place: on_scale(kind, design, family, eta) for place, eta in enumerate(etas)}
         return pd.DataFrame(values, rows.index).set_axis(pd.Index(self.lams, name="lam"), axis=1)
+
+    def cells(self) -> pd.DataFrame:
+        """The gaps that were filled, as in `Fit.cells` but by the columns of the design.
+
+        Examples
+        --------
+        >>> import robfit
+        >>> stackloss = robfit.datasets.load("stackloss")
+        >>> stackloss.loc[6, "Air.Flow"] = None
+        >>> robfit.path("stack.loss ~ .", stackloss, na_action="fill").cells().index.tolist()
+        [(6, 'Air.Flow')]
+        """
+        return labelled_cells(self._design, replaced_cells(self._design, None, self._used))
+
+    @cached_property
+    @numerics()
+    def _gaps(self) -> NewGaps | None:
+        return NewGaps.of(self._design, self._design.x)
+
+    @property
+    @numerics()
+    def _used(self) -> Floats:
+        return self._design.x if self._gaps is None else self._gaps.filler.filled(self._design.x)
 
     @numerics()
     def plot(

@@ -18,6 +18,7 @@ from robfit.matrix.solution import Solution
 from robfit.objective.families import Family, Response
 from robfit.objective.glm import Binomial, QuasiBinomial
 from robfit.objective.sample import Sample
+from robfit.screen.new_rows import NewGaps
 
 
 def rows_of(
@@ -28,12 +29,16 @@ def rows_of(
     has_offset: bool,
     response: bool = False,
     unseen: str = "raise",
+    gaps: NewGaps | None = None,
 ) -> NewRows:
     """Some columns of the design, at new data or else at the rows of the fit."""
     if newdata is None:
         refuse_without_rows(offset=offset)
         return NewRows(design.x[:, columns], design.offset, design.index, design.y)
     rows = design.encoder.encode(newdata, columns, response, unseen)
+    if gaps is not None:
+        pair = response and isinstance(newdata, tuple) and design.formula is None
+        rows = gaps.filled(design, newdata[0] if pair else newdata, rows, columns, unseen)
     if offset is not None:
         if design.formula is not None and not design.given_offset:
             raise InputError("A formula's offset comes from its offset() term: drop offset=.")

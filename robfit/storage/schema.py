@@ -11,6 +11,7 @@ from robfit.call import Call
 from robfit.design.coding import Coding
 from robfit.design.encoder import FormulaEncoder
 from robfit.design.evaluate import Memory
+from robfit.design.layout import Layout
 from robfit.design.matrix import MatrixEncoder
 from robfit.design.record import Design
 from robfit.design.source import Source
@@ -35,6 +36,9 @@ from robfit.objective.scatter import Distance
 from robfit.objective.trimmed import Cut
 from robfit.options import FAMILIES, LEVERAGES, LOSSES, PENALTIES, RULES, Options
 from robfit.report.describe import Description
+from robfit.screen.filler import Filler
+from robfit.screen.new_rows import NewGaps
+from robfit.screen.normal import FactorNormal, FullNormal
 from robfit.solvers.shrinkage import Bound, Shrinkage
 from robfit.tuning.automatic import Automatic, ByEvidence
 from robfit.tuning.rules import Fixed, Trace
@@ -62,6 +66,11 @@ KINDS: dict[str, Any] = {
     "model": Model,
     "estimate": Estimate,
     "data": Data,
+    "column layout": Layout,
+    "filler": Filler,
+    "gaps of new rows": NewGaps,
+    "normal law": FullNormal,
+    "factor law": FactorNormal,
     "rows": Sample,
     "rows with leverage weights": WeighedSample,
     "leverage rule": Weigher,

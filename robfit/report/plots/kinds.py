@@ -20,6 +20,7 @@ from robfit.inference.covariance import Wald
 from robfit.inference.outliers import Outliers
 from robfit.inference.predictors import Predictors
 from robfit.report.plots import canvas, coefficients, effects, rows
+from robfit.report.plots.cells import draw_cells
 from robfit.report.plots.influence import InfluenceCurves, draw_influence
 from robfit.report.plots.path import Curves, draw_criterion, draw_path
 from robfit.resampling.stability import Frequencies
@@ -27,7 +28,7 @@ from robfit.tuning.rules import Trace
 
 _PATH_KINDS = ("path", "criterion")
 _ROW_PLOTS = {"outliers": rows.draw_outliers, "residuals": rows.draw_residuals, "qq": rows.draw_qq}
-_KINDS = ("overview", *_PATH_KINDS, *_ROW_PLOTS, "coef", "influence", "effects")
+_KINDS = ("overview", *_PATH_KINDS, *_ROW_PLOTS, "coef", "influence", "effects", "cells")
 _LINES, _ROWS, _TERMS, _CURVES, _EFFECTS = 8, 10, 20, 4, 9  # how many are named by default
 
 
@@ -84,6 +85,7 @@ class FitPlots:
     source: Source | None
     estimate: Estimate
     wald: Callable[[], Wald]
+    cells: pd.DataFrame
     style: Style
 
     def plot(self, kind: Any, ax: Any, variables: Any = None) -> Axes | Figure:
@@ -118,6 +120,10 @@ class FitPlots:
             _ROW_PLOTS[kind](
                 ax, points, style.named(_ROWS if self.estimate.nobs <= rows.MANY else 3)
             )
+        elif kind == "cells":
+            count = min(style.shown(2 * _TERMS), self.cells["column"].nunique())
+            ax = canvas.axes(ax, coefficients.height_for(count + 3))
+            draw_cells(ax, self.cells, self.design.index, count)
         elif kind == "coef":
             intervals = coefficients.Intervals.of(*fit, style.shown(_TERMS), self.wald())
             ax = canvas.axes(ax, coefficients.height_for(len(intervals.names) + intervals.shrunk))

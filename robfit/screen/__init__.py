@@ -1,0 +1,1 @@
+"""The predictors' missing and wrong cells: which they are, and what stands in for them."""

@@ -1,0 +1,73 @@
+"""What stands in for a cell: its mean, given the rest of its row. The response has no say."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from robfit.arrays import Bools, Floats, Ints
+from robfit.design.layout import Layout
+from robfit.screen.normal import Conditional, FactorNormal, FullNormal
+from robfit.screen.tails import MOST_ROWS, Tails, coded_cells, column_ends, learning_rows, without
+
+FAR = 3.3  # the normal score beyond which a cell is not learned from
+_MOST_COLUMNS = 500  # of a full covariance matrix
+_FARTHEST = 1e6  # in standard deviations
+
+
+@dataclass(frozen=True)
+class Filler:
+    """Its arrays, and the cells that its methods take, are those of the layout's base columns."""
+
+    layout: Layout
+    centre: Floats
+    spread: Floats  # 0 for a constant column
+    ends: Floats  # (2, columns): no stand-in lies beyond the values that were learned from
+    law: FullNormal | FactorNormal
+
+    @classmethod
+    def of(cls, x: Floats, layout: Layout, tails: Tails | None = None) -> Self:
+        """x has all the design's columns, with NaN in the gaps."""
+        x = x[:, layout.base]
+        x = without(x, *coded_cells(x, column_ends(x)))
+        full = x.shape[1] < min(len(x), _MOST_COLUMNS)
+        tails, x = tails or Tails.of(x), x[learning_rows(len(x), 2 * MOST_ROWS if full else 1000)]
+        hidden = np.ascontiguousarray(np.isnan(x) | tails.beyond(x, FAR))
+        z, counts = np.where(hidden, 0, x - tails.median), np.maximum((~hidden).sum(axis=0), 1)
+        ends, shift = column_ends(z) + tails.median, z.sum(axis=0) / counts
+        z -= shift
+        z[hidden] = 0
+        unit = np.maximum(ends[1] - ends[0], 1e-300)  # so that no square overflows
+        z /= unit
+        spread = np.sqrt(np.einsum("ij,ij->j", z, z) / counts)
+        z /= np.where(spread > 0, spread, 1)
+        law = (FullNormal if full else FactorNormal).of(z, hidden)
+        return cls(layout, tails.median + shift, spread * unit, ends, law)
+
+    def standardized(self, base: Floats) -> Floats:
+        z = (base - self.centre) / np.where(self.spread > 0, self.spread, np.inf)
+        return np.clip(z, -_FARTHEST, _FARTHEST, out=z)
+
+    def given(self, base: Floats, hidden: Bools, slopes: Floats | None = None) -> Conditional:
+        """The law of the hidden cells, in the data's units."""
+        columns: Ints = np.nonzero(hidden)[1]
+        spread, rows = self.spread[columns], hidden.any(axis=1)
+        rows = rows if 2 * rows.sum() < len(rows) else slice(None)
+        slopes = None if slopes is None else slopes * spread
+        found = self.law.given(self.standardized(base[rows]), hidden[rows], slopes)
+        means = np.clip(self.centre[columns] + spread * found.means, *self.ends[:, columns])
+        along = np.zeros(len(base))
+        along[rows] = found.along
+        return Conditional(means, found.variances, along)
+
+    def filled(self, x: Floats, hidden: Bools | None = None) -> Floats:
+        """A copy of all the design's columns, with stand-ins in the gaps or the hidden cells."""
+        base = x[:, self.layout.base]
+        hidden = np.isnan(base) if hidden is None else hidden
+        return self.with_values(x, hidden, self.given(base, hidden).means)
+
+    def with_values(self, x: Floats, cells: Bools, values: Floats) -> Floats:
+        x, (rows, columns) = x.copy(order="F"), np.nonzero(cells)
+        x[rows, np.arange(x.shape[1])[self.layout.base][columns]] = values
+        self.layout.multiply(x)
+        return x

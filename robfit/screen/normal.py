@@ -1,0 +1,155 @@
+"""Normal laws for standardized rows, which say what a row's hidden cells are, given its others.
+
+`hidden` marks cells of `z`, in which z is 0. Results by cell come in the order of the rows.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from robfit.arrays import Bools, Floats, Ints
+
+_RIDGES = np.append(np.geomspace(1e-7, 0.1, 19), [0.2, 0.35, 0.5, 0.7, 0.85, 0.95, 1])
+_MOST_ROUNDS, _SETTLED = 12, 0.02  # the latter is a mean squared move, in conditional variances
+_MOST_FACTORS = 40
+_BATCH_CELLS = 1 << 20
+
+
+@dataclass(frozen=True)
+class Conditional:
+    means: Floats  # by cell
+    variances: Floats  # by cell
+    along: Floats  # by row: the variance of the sum of slope times cell
+
+
+@dataclass(frozen=True)
+class FullNormal:
+    """The covariance is (1 - r) S + r I, with the r under which left-out rows are likeliest."""
+
+    mean: Floats
+    precision: Floats
+
+    @classmethod
+    def of(cls, z: Floats, hidden: Bools) -> Self:
+        """By the EM algorithm."""
+        (n, p), filled, lost = z.shape, z.copy(), np.diag(hidden.sum(axis=0).astype(float))
+        for _ in range(_MOST_ROUNDS):
+            law = cls._shrunken(filled, lost)
+            found, lost = law.given(z, hidden), np.zeros(p * p)
+            move = np.square(found.means - filled[hidden]) / found.variances
+            if move.sum() <= _SETTLED * len(move):
+                break
+            filled[hidden] = found.means
+            for _, _, columns, covariance in law._blocks(hidden):
+                pairs = columns[:, :, None] * p + columns[:, None]
+                lost += np.bincount(pairs.ravel(), covariance.ravel(), p * p)
+            lost = lost.reshape(p, p)
+        return law
+
+    @classmethod
+    def _shrunken(cls, filled: Floats, lost: Floats) -> Self:
+        n, centred = len(filled), filled - (mean := filled.mean(axis=0))
+        values, vectors = np.linalg.eigh((centred.T @ centred + lost) / n)
+        spectra = (1 - _RIDGES) * np.maximum(values, 0)[:, None] + _RIDGES
+        lengths = np.square(centred @ vectors) @ (1 / spectra)
+        left = np.maximum(1 - (1 - _RIDGES) * lengths / (n - 1), 1e-12)  # Sherman and Morrison
+        # A row's part is that of a t law, or a few far rows would decide.
+        parts = np.log(left) + (len(values) + 8) * np.log1p(lengths / left / 8)
+        best = np.argmin(np.log(spectra).sum(axis=0) + parts.mean(axis=0))
+        return cls(mean, (vectors / spectra[:, best]) @ vectors.T)
+
+    def _blocks(self, hidden: Bools) -> Iterator[tuple[Ints, Ints, Ints, Floats]]:
+        """Rows that hide equally many cells: with those cells' places, columns and covariance."""
+        counts, columns = hidden.sum(axis=1), np.nonzero(hidden)[1]
+        firsts = counts.cumsum() - counts
+        for count in np.flatnonzero(np.bincount(counts)[1:]) + 1:
+            alike = np.flatnonzero(counts == count)
+            for rows in np.array_split(alike, len(alike) * count**2 // _BATCH_CELLS + 1):
+                own = columns[places := firsts[rows, None] + np.arange(count)]
+                block = self.precision[own[:, :, None], own[:, None]]
+                yield rows, places, own, 1 / block if count == 1 else np.linalg.inv(block)
+
+    def given(self, z: Floats, hidden: Bools, slopes: Floats | None = None) -> Conditional:
+        pulls = (np.where(hidden, 0, z - self.mean) @ self.precision)[hidden]
+        means, variances, along = np.empty(len(pulls)), np.empty(len(pulls)), np.zeros(len(z))
+        for rows, places, columns, covariance in self._blocks(hidden):
+            means[places] = self.mean[columns] - np.einsum("ijk,ik->ij", covariance, pulls[places])
+            variances[places] = np.einsum("ijj->ij", covariance)
+            if slopes is not None:
+                along[rows] = np.einsum("ij,ijk,ik->i", slopes[places], covariance, slopes[places])
+        return Conditional(means, variances, along)
+
+    def residuals(self, z: Floats, rows: Ints, columns: Ints) -> tuple[Floats, Floats]:
+        """These cells less their means given all the rest of their rows, and the variances."""
+        variances = 1 / self.precision[columns, columns]
+        return ((z - self.mean) @ self.precision)[rows, columns] * variances, variances
+
+
+@dataclass(frozen=True)
+class FactorNormal:
+    """For many columns: a row is mean + loadings f + noise, with few standard normal factors f."""
+
+    mean: Floats
+    loadings: Floats  # (p, factors)
+    noise: Floats  # each column's own variance
+
+    @classmethod
+    def of(cls, z: Floats, hidden: Bools) -> Self:
+        """By principal components of the rows, which are filled anew in each round."""
+        filled, counts = z.copy(), len(z) - hidden.sum(axis=0)
+        for _ in range(_MOST_ROUNDS // 2):
+            centred = filled - (mean := filled.mean(axis=0))
+            scores = _components(centred)
+            if not (factors := scores.shape[1]):
+                return cls(np.zeros(len(mean)), np.empty((len(mean), 0)), np.ones(len(mean)))
+            loadings = centred.T @ scores / len(z)
+            centred -= scores @ loadings.T
+            errors, centred[hidden] = centred[hidden], 0
+            noise = np.square(centred).sum(axis=0) + np.square(centred).mean() + 1e-9
+            noise /= np.maximum(counts - factors, 1)
+            filled[hidden] -= errors
+            if errors @ errors <= _SETTLED * (len(z) - counts) @ noise:
+                break
+        return cls(mean, loadings, noise)
+
+    def given(self, z: Floats, hidden: Bools, slopes: Floats | None = None) -> Conditional:
+        rows, columns = np.nonzero(hidden)
+        means, variances = self.mean[columns], self.noise[columns]
+        slopes = np.zeros(len(rows)) if slopes is None else slopes
+        along = np.bincount(rows, slopes**2 * variances, len(z)).astype(float)
+        weighted = self.loadings / self.noise[:, None]
+        whole = np.eye(weighted.shape[1]) + self.loadings.T @ weighted
+        firsts = np.searchsorted(rows, np.arange(len(z) + 1))
+        for row in np.unique(rows) if len(whole) else ():
+            own = columns[cells := slice(firsts[row], firsts[row + 1])]
+            loadings = self.loadings[own]
+            spread = loadings @ np.linalg.inv(whole - loadings.T @ weighted[own])
+            means[cells] += spread @ (np.where(hidden[row], 0, z[row] - self.mean) @ weighted)
+            variances[cells] += np.einsum("jk,jk->j", spread, loadings)
+            along[row] += (slopes[cells] @ spread) @ (slopes[cells] @ loadings)
+        return Conditional(means, variances, along)
+
+    def residuals(self, z: Floats, rows: Ints, columns: Ints) -> tuple[Floats, Floats]:
+        """These cells less their means given all the rest of their rows, and the variances."""
+        weighted = self.loadings / self.noise[:, None]
+        inverse = np.linalg.inv(np.eye(weighted.shape[1]) + self.loadings.T @ weighted)
+        factors = (z @ weighted - self.mean @ weighted) @ inverse
+        left = np.maximum(1 - np.einsum("jk,jk->j", weighted @ inverse, self.loadings), 1e-9)
+        fitted = self.mean[columns] + np.einsum("ik,ik->i", factors[rows], self.loadings[columns])
+        return (z[rows, columns] - fitted) / left[columns], (self.noise / left)[columns]
+
+
+def _components(centred: Floats) -> Floats:
+    """The standardized scores of those that stand out from what is left, were that noise."""
+    (n, p), short = centred.shape, centred if len(centred) <= centred.shape[1] else centred.T
+    values, vectors = np.linalg.eigh(short @ short.T)
+    values, vectors = np.maximum(values[::-1], 0), vectors[:, ::-1]
+    taken = np.arange(min(_MOST_FACTORS, len(values) // 3))
+    rest = (values.sum() - values.cumsum()[taken]) / ((n - taken - 2) * (p - taken - 1))
+    edge = 1.1 * rest * (np.sqrt(n) + np.sqrt(p)) ** 2  # Marchenko and Pastur's, with a margin
+    count = np.argmin(np.append(values[taken] > edge + 1e-12 * values[0], False))
+    if n <= p:
+        return vectors[:, :count] * np.sqrt(n)
+    return centred @ vectors[:, :count] * np.sqrt(n / values[:count])

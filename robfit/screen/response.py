@@ -1,0 +1,91 @@
+"""What the response says of suspect cells, and how much a row with stand-ins still knows."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from robfit.arrays import Bools, Floats, Ints
+from robfit.model.data import Data
+from robfit.objective.families import Family
+from robfit.screen.filler import Filler
+from robfit.screen.suspects import Suspects
+from robfit.start.concentration import working
+from robfit.start.refinement import Start, with_spread
+
+_OUTLIER = 16.0  # the squared normal score beyond which a response is wrong, whatever x is
+_EXTRAPOLATION = 0.1  # the relative error of a slope, far from the other rows
+_LEAST_KNOWN = 1e-6
+
+
+@dataclass(frozen=True)
+class Witness:
+    """A first fit, to the data with their provisional stand-ins."""
+
+    data: Data
+    filler: Filler
+    family: Family
+    coef: Floats  # of the design's columns
+    eta: Floats
+    precision: Floats  # of each row's response, on the scale of eta
+
+    @classmethod
+    def of(cls, data: Data, start: Start, filler: Filler) -> Self:
+        data, coef, eta, family = (
+            with_spread(data, start),
+            start.fit.coef,
+            start.fit.eta,
+            start.family,
+        )
+        if (fit := start.learned) is not None:
+            coef, eta, family = fit.model.columns.to_data(fit.coef), fit.held_out, fit.family
+        precision = working(family, data.sample, eta)[0] / (family.scale * data.sample.spread) ** 2
+        return cls(data, filler, family, coef.dense(data.x.shape[1] + 1)[1:], eta, precision)
+
+    def slopes(self, rows: Ints, columns: Ints) -> Floats:
+        """Of eta, in these cells of the base columns."""
+        layout = self.filler.layout
+        numbers = np.arange(len(self.coef))[layout.base][columns]
+        return layout.slopes(self.data.x, self.coef, rows, numbers)
+
+    def log_ratios(self, base: Floats, hidden: Bools, suspects: Suspects) -> Floats:
+        """The log likelihood of y with each suspect cell as it was given, less that without it.
+
+        A cell is borne out too if it matters and y agrees with the whole row as it was given.
+        """
+        ratios, n = np.zeros(len(suspects.rows)), len(base)
+        slopes = self.slopes(suspects.rows, suspects.columns)
+        at = np.flatnonzero(slopes)
+        rows, columns, slopes = suspects.rows[at], suspects.columns[at], slopes[at]
+        shifts, out = slopes * (base[rows, columns] - suspects.means[at]), hidden[rows, columns]
+        doubts = np.square(slopes * self.filler.spread[columns]) * suspects.variances[at]
+        errors = np.square(_EXTRAPOLATION * shifts)
+        others = np.bincount(rows, doubts * out, n)[rows] - doubts * out
+        given = self.eta[rows] + shifts * out
+        replaced = self._log_likelihood(rows, self.eta[rows] - shifts * ~out, others + doubts)
+        alone = self._log_likelihood(rows, given, others + errors)
+        whole = self.eta + np.bincount(rows, shifts * out, n)
+        together = self._log_likelihood(rows, whole[rows], np.bincount(rows, errors, n)[rows])
+        matters = shifts**2 * self.precision[rows] > 1
+        ratios[at] = np.where(matters, np.maximum(alone, together), alone) - replaced
+        return np.nan_to_num(ratios)
+
+    def _log_likelihood(self, rows: Ints, eta: Floats, variance: Floats) -> Floats:
+        """Up to a constant, if eta itself has this variance. It has the floor of an outlier."""
+        scores = self.family.normal_scores(self.data.sample.take(rows), eta)
+        widening = 1 + self.precision[rows] * variance
+        return -np.fmin(scores**2 / widening + np.log(widening), _OUTLIER) / 2
+
+    def information(self, variance: Floats) -> Floats:
+        """Each row's noise variance, over that plus this variance of its eta.
+
+        The first fit's scale takes in some of the latter, so the noise's share is found first.
+        """
+        extra, share = np.nan_to_num(variance * self.precision), 1.0
+        if self.family.linear:
+            squares = np.square(self.family.normal_scores(self.data.sample, self.eta))
+            for _ in range(10):  # Fisher scoring, on the rows that are no outliers
+                weights = (squares < _OUTLIER * (share + extra)) / np.square(share + extra)
+                found = weights @ (squares - extra) / max(weights.sum(), 1e-300)
+                share = float(np.clip(found, 0.7 * share, 1))
+        return np.maximum(share / (share + extra), _LEAST_KNOWN)

@@ -1,0 +1,95 @@
+"""The screen as a stage of the fit: the predictors speak first, and then the response."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from robfit.arrays import Bools, Floats
+from robfit.model.data import Data
+from robfit.model.settings import Settings
+from robfit.screen.filler import Filler
+from robfit.screen.response import Witness
+from robfit.screen.suspects import Far, Suspects
+from robfit.start.initial import initial_estimate
+from robfit.start.refinement import Start
+
+_SLIGHT = 0.97  # rows that all know more than this are not worth weighing
+
+
+@dataclass(frozen=True)
+class Screen:
+    data: Data  # with the stand-ins
+    filler: Filler | None = None  # None if no cell is missing or suspect
+    suspects: Suspects | None = None
+    hidden: Bools | None = None  # the cells of the base columns that have a stand-in
+
+    @classmethod
+    def of(cls, data: Data, settings: Settings) -> Self:
+        """Fill the gaps, and replace the cells that the predictors alone show to be wrong."""
+        data = data.as_given()
+        if (layout := data.layout) is None or not data.x.size:
+            return cls(data)
+        base, tested = data.x[:, layout.base], layout.tested[layout.base]
+        judges = settings.adaptive_loss and data.factors.any() and tested.any()
+        far = Far.of(base, tested) if judges else None
+        if far is None and not (layout.gaps and np.isnan(base).any()):
+            return cls(data)
+        filler = Filler.of(data.x, layout, far and far.tails)
+        hidden, suspects = np.ascontiguousarray(np.isnan(base)), None
+        if far is not None:
+            suspects = Suspects.of(base, hidden, far, filler)
+            hidden[suspects.rows, suspects.columns] = suspects.odds > 0
+        if hidden.any():
+            data = data.with_cells(filler.filled(data.x, hidden))
+        return cls(data, filler, suspects, hidden)
+
+    def revised(self, settings: Settings, start: Start) -> tuple[Data, Start]:
+        """Let the response vouch for cells, and weigh each row by what it still knows.
+
+        `start` is that of `data`. It is found again if anything changes.
+        """
+        if self.filler is None or self.hidden is None:
+            return self.data, start
+        filler, hidden, suspects = self.filler, self.hidden.copy(), self.suspects
+        given, witness = self.data.as_given(), Witness.of(self.data, start, filler)
+        base = given.x[:, filler.layout.base]
+        if suspects is not None:
+            borne_out = witness.log_ratios(base, hidden, suspects)
+            hidden[suspects.rows, suspects.columns] = suspects.odds > borne_out
+        if not hidden.any():
+            return (
+                (given, initial_estimate(given, settings)) if self.hidden.any() else (given, start)
+            )
+        found = filler.given(base, hidden, witness.slopes(*np.nonzero(hidden)))
+        known = witness.information(found.along)
+        if known.min() > _SLIGHT and np.array_equal(hidden, self.hidden):
+            return self.data, start
+        data = given.with_cells(filler.with_values(given.x, hidden, found.means))
+        data = data.weighed(known, as_precision=settings.family.linear)
+        return data, initial_estimate(data, settings)
+
+    def filled(self, x: Floats) -> Floats:
+        """Other rows of the same columns, with their gaps filled."""
+        layout = self.data.layout
+        if layout is None or not np.isnan(x).any():
+            return x
+        return (self.filler or Filler.of(self.data.x, layout)).filled(x)
+
+
+def screened_start(data: Data, settings: Settings) -> tuple[Data, Start]:
+    screen = Screen.of(data, settings)
+    return screen.revised(settings, initial_estimate(screen.data, settings))
+
+
+def screened_fold(data: Data, settings: Settings, held_out: Bools) -> tuple[Data, Start, Floats]:
+    """A fold's training rows, screened by themselves; their start; and x of the held-out rows.
+
+    The cells that the whole data's screen replaced there are filled from the training rows.
+    """
+    screen = Screen.of(data.take(~held_out), settings)
+    train, start = screen.revised(settings, initial_estimate(screen.data, settings))
+    x = data.x[held_out]
+    if data.given is not None:
+        x = screen.filled(np.where(x == data.given[held_out], x, np.nan))
+    return train, start, x
