@@ -27,9 +27,9 @@ class Filler:
 
     @classmethod
     def of(cls, x: Floats, layout: Layout, tails: Tails | None = None) -> Self:
-        """x has all the design's columns, with NaN in the gaps."""
-        x = x[:, layout.base]
-        x = without(x, *coded_cells(x, column_ends(x)))
+        """x has the base columns, with NaN in the gaps. If `tails` are given it has no codes."""
+        if tails is None and len((codes := coded_cells(x, column_ends(x)))[0]):
+            x = without(x, codes)
         full = x.shape[1] < min(len(x), _MOST_COLUMNS)
         tails, x = tails or Tails.of(x), x[learning_rows(len(x), 2 * MOST_ROWS if full else 1000)]
         hidden = np.ascontiguousarray(np.isnan(x) | tails.beyond(x, FAR))

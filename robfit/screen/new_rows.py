@@ -25,7 +25,8 @@ class NewGaps:
         codes = {} if used is design.x else codes_read(design.x, used)
         if not (design.fills or codes) or not design.x.size:
             return None
-        return cls(Filler.of(design.x, Layout.of(design)), codes)
+        layout = Layout.of(design)
+        return cls(Filler.of(design.x[:, layout.base], layout), codes)
 
     def filled(
         self, design: Design, data: Any, rows: NewRows, columns: Ints, unseen: str

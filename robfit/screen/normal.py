@@ -13,6 +13,8 @@ from robfit.arrays import Bools, Floats, Ints
 
 _RIDGES = np.append(np.geomspace(1e-7, 0.1, 19), [0.2, 0.35, 0.5, 0.7, 0.85, 0.95, 1])
 _MOST_ROUNDS, _SETTLED = 12, 0.02  # the latter is a mean squared move, in conditional variances
+_UNRELATED = 0.9  # a ridge from which the correlations are taken for chance
+_SCALE_COLUMNS, _MEDIAN_SQUARE = 200, 0.455  # for a row's own scale; of a standard normal
 _MOST_FACTORS = 40
 _BATCH_CELLS = 1 << 20
 
@@ -30,11 +32,12 @@ class FullNormal:
 
     mean: Floats
     precision: Floats
+    relates: bool  # do the columns say anything of each other?
 
     @classmethod
     def of(cls, z: Floats, hidden: Bools) -> Self:
         """By the EM algorithm."""
-        (n, p), filled, lost = z.shape, z.copy(), np.diag(hidden.sum(axis=0).astype(float))
+        p, filled, lost = z.shape[1], z.copy(), np.diag(hidden.sum(axis=0).astype(float))
         for _ in range(_MOST_ROUNDS):
             law = cls._shrunken(filled, lost)
             found, lost = law.given(z, hidden), np.zeros(p * p)
@@ -58,7 +61,7 @@ class FullNormal:
         # A row's part is that of a t law, or a few far rows would decide.
         parts = np.log(left) + (len(values) + 8) * np.log1p(lengths / left / 8)
         best = np.argmin(np.log(spectra).sum(axis=0) + parts.mean(axis=0))
-        return cls(mean, (vectors / spectra[:, best]) @ vectors.T)
+        return cls(mean, (vectors / spectra[:, best]) @ vectors.T, bool(_RIDGES[best] < _UNRELATED))
 
     def _blocks(self, hidden: Bools) -> Iterator[tuple[Ints, Ints, Ints, Floats]]:
         """Rows that hide equally many cells: with those cells' places, columns and covariance."""
@@ -94,6 +97,10 @@ class FactorNormal:
     mean: Floats
     loadings: Floats  # (p, factors)
     noise: Floats  # each column's own variance
+
+    @property
+    def relates(self) -> bool:
+        return bool(self.loadings.size)
 
     @classmethod
     def of(cls, z: Floats, hidden: Bools) -> Self:
@@ -132,13 +139,20 @@ class FactorNormal:
         return Conditional(means, variances, along)
 
     def residuals(self, z: Floats, rows: Ints, columns: Ints) -> tuple[Floats, Floats]:
-        """These cells less their means given all the rest of their rows, and the variances."""
+        """These cells less their means given all the rest of their rows, and the variances.
+
+        A row that the factors fit badly throughout has variances that are larger in proportion.
+        """
         weighted = self.loadings / self.noise[:, None]
         inverse = np.linalg.inv(np.eye(weighted.shape[1]) + self.loadings.T @ weighted)
         factors = (z @ weighted - self.mean @ weighted) @ inverse
         left = np.maximum(1 - np.einsum("jk,jk->j", weighted @ inverse, self.loadings), 1e-9)
         fitted = self.mean[columns] + np.einsum("ik,ik->i", factors[rows], self.loadings[columns])
-        return (z[rows, columns] - fitted) / left[columns], (self.noise / left)[columns]
+        some = slice(None, None, len(left) // _SCALE_COLUMNS + 1)
+        errors = z[:, some] - self.mean[some] - factors @ self.loadings[some].T
+        own = np.median(errors**2 / self.noise[some], axis=1) / _MEDIAN_SQUARE
+        variances = (self.noise / left)[columns] * np.maximum(own, 1)[rows]
+        return (z[rows, columns] - fitted) / left[columns], variances
 
 
 def _components(centred: Floats) -> Floats:

@@ -13,7 +13,7 @@ from robfit.screen.suspects import Suspects
 from robfit.start.concentration import working
 from robfit.start.refinement import Start, with_spread
 
-_OUTLIER = 16.0  # the squared normal score beyond which a response is wrong, whatever x is
+_OUTLIER = 13.0  # the squared normal score beyond which a response is wrong, whatever x is
 _EXTRAPOLATION = 0.1  # the relative error of a slope, far from the other rows
 _LEAST_KNOWN = 1e-6
 
@@ -57,7 +57,8 @@ class Witness:
         slopes = self.slopes(suspects.rows, suspects.columns)
         at = np.flatnonzero(slopes)
         rows, columns, slopes = suspects.rows[at], suspects.columns[at], slopes[at]
-        shifts, out = slopes * (base[rows, columns] - suspects.means[at]), hidden[rows, columns]
+        out, used = hidden[rows, columns], self.data.x[:, self.filler.layout.base][rows, columns]
+        shifts = slopes * (base[rows, columns] - np.where(out, used, suspects.means[at]))
         doubts = np.square(slopes * self.filler.spread[columns]) * suspects.variances[at]
         errors = np.square(_EXTRAPOLATION * shifts)
         others = np.bincount(rows, doubts * out, n)[rows] - doubts * out

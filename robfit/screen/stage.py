@@ -10,7 +10,7 @@ from robfit.model.data import Data
 from robfit.model.settings import Settings
 from robfit.screen.filler import Filler
 from robfit.screen.response import Witness
-from robfit.screen.suspects import Far, Suspects
+from robfit.screen.suspects import Suspects, amiss
 from robfit.start.initial import initial_estimate
 from robfit.start.refinement import Start
 
@@ -32,14 +32,15 @@ class Screen:
             return cls(data)
         base, tested = data.x[:, layout.base], layout.tested[layout.base]
         judges = settings.adaptive_loss and data.factors.any() and tested.any()
-        far = Far.of(base, tested) if judges else None
-        if far is None and not (layout.gaps and np.isnan(base).any()):
+        doubtful = judges and amiss(base, tested)
+        if not (doubtful or (layout.gaps and np.isnan(base).any())):
             return cls(data)
-        filler = Filler.of(data.x, layout, far and far.tails)
-        hidden, suspects = np.ascontiguousarray(np.isnan(base)), None
-        if far is not None:
-            suspects = Suspects.of(base, hidden, far, filler)
-            hidden[suspects.rows, suspects.columns] = suspects.odds > 0
+        suspects, filler = (
+            Suspects.of(base, layout) if doubtful else (None, Filler.of(base, layout))
+        )
+        hidden = np.ascontiguousarray(np.isnan(base))
+        if suspects is not None:
+            hidden = suspects.marked(hidden, suspects.odds > 0)
         if hidden.any():
             data = data.with_cells(filler.filled(data.x, hidden))
         return cls(data, filler, suspects, hidden)
@@ -51,12 +52,12 @@ class Screen:
         """
         if self.filler is None or self.hidden is None:
             return self.data, start
-        filler, hidden, suspects = self.filler, self.hidden.copy(), self.suspects
+        filler, hidden, suspects = self.filler, self.hidden, self.suspects
         given, witness = self.data.as_given(), Witness.of(self.data, start, filler)
         base = given.x[:, filler.layout.base]
         if suspects is not None:
             borne_out = witness.log_ratios(base, hidden, suspects)
-            hidden[suspects.rows, suspects.columns] = suspects.odds > borne_out
+            hidden = suspects.marked(hidden, suspects.odds > borne_out)
         if not hidden.any():
             return (
                 (given, initial_estimate(given, settings)) if self.hidden.any() else (given, start)
@@ -74,7 +75,7 @@ class Screen:
         layout = self.data.layout
         if layout is None or not np.isnan(x).any():
             return x
-        return (self.filler or Filler.of(self.data.x, layout)).filled(x)
+        return (self.filler or Filler.of(self.data.x[:, layout.base], layout)).filled(x)
 
 
 def screened_start(data: Data, settings: Settings) -> tuple[Data, Start]:

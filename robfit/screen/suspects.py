@@ -4,50 +4,134 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from scipy.special import bdtrc, ndtr, pdtrc
 
 from robfit.arrays import Bools, Floats, Ints
+from robfit.design.layout import Layout
 from robfit.screen.filler import FAR, Filler
 from robfit.screen.tails import Tails, coded_cells, column_ends, learning_rows, without
 
-_UNUSUAL = 2.5  # the normal score from which a column speaks against a cell
-_MOST_GAIN = 1.6  # by which the rest of the row can multiply that score
+_UNUSUAL = 2.0  # the normal score from which a column speaks against a cell
+_MOST_GAIN = 4.0  # by which the rest of the row can multiply that score
 _CHANCE = 1e-3  # of finding something amiss in normal columns
-_WRONG_DENSITY = 1 / 12  # of a wrong cell's score
+_WRONG_RANGE = 7.0  # in SDs: the scale of the Cauchy law of wrong cells
 _LONG_TAILS = 0.004  # the share of right cells that look wrong, in real data
-_GROSS, _GROSS_ODDS = 7.0, 3.0  # a score that no long tail explains, and the least log odds then
-_LEAST_ODDS = -3.0  # log odds below which the response is not asked
+_GROSS, _GROSS_ODDS = 7.0, -1.0  # a score, and the least log odds beyond it
+_CODE_ODDS = 3.0
+_UNTIED = 0.5  # the share of a column's cells that have a value to themselves, if it is continuous
+_LEAST_ODDS = -4.0  # below which the response is not asked
+_MOST_ROUNDS, _SETTLED = 3, 0.03  # the latter is a share of the wrong cells
 _COUNTED_CELLS = 1 << 18
 
 
-@dataclass(frozen=True)
-class Far:
-    """The cells that are unusual in their columns."""
+def amiss(base: Floats, tested: Bools) -> bool:
+    """Is there a code, a cell too far out for chance, or more far cells than chance gives?"""
+    ends, columns = column_ends(base), np.flatnonzero(tested)
+    if len(coded_cells(base, np.where(tested, ends, 0))[0]):
+        return True
+    tails = Tails.of(base)
+    worst = np.nanmax([tails.scores(side[columns], columns) for side in ends], initial=0)
+    if ndtr(-worst) * 2 * base.size < _CHANCE:
+        return True
+    part = base[learning_rows(len(base), max(_COUNTED_CELLS // base.shape[1], 8))]
+    count = np.count_nonzero(tails.beyond(part, 3.0) & tested)
+    return bool(count and pdtrc(count - 1, 2 * ndtr(-3) * len(part) * len(columns)) < _CHANCE)
 
-    tails: Tails
-    cells: Bools
-    coded: Bools
+
+@dataclass(frozen=True)
+class Suspects:
+    """Cells of the layout's base columns."""
+
+    rows: Ints
+    columns: Ints
+    odds: Floats  # the log odds that the cell is wrong, before the response is heard
+    means: Floats  # what would stand in for it
+    variances: Floats  # of the true value around that, in the column's variances
 
     @classmethod
-    def of(cls, base: Floats, tested: Bools) -> Self | None:
-        """None if there are no more of them, and none is further out, than chance would have it."""
-        codes = coded_cells(base, np.where(tested, ends := column_ends(base), 0))
-        tails = Tails.of(without(base, *codes))
-        columns = np.flatnonzero(tested)
-        worst = max(
-            tails.scores(side[columns], columns).max(initial=0) for side in np.nan_to_num(ends)
+    def of(cls, base: Floats, layout: Layout) -> tuple[Self, Filler]:
+        """Learn the columns' laws and judge the cells in turn, so that none hides the others."""
+        tested, coded = layout.tested[layout.base], np.zeros(base.shape, dtype=bool)
+        coded[coded_cells(base, np.where(tested, column_ends(base), 0))] = True
+        wrong, whole = coded, None
+        for _ in range(_MOST_ROUNDS):
+            rest = without(base, wrong)
+            tails = Tails.of(rest)
+            out, fenced = np.isnan(rest), tails.fenced_off(base) & tested
+            if whole is None:
+                whole = _outlying_rows(tails.beyond(rest, FAR) & tested, int(tested.sum()))
+                rest[fenced] = np.nan
+            filler, far = Filler.of(rest, layout, tails), tails.beyond(base, _UNUSUAL) & tested
+            far |= fenced
+            far[whole] = False
+            found = cls._judged(base, out, coded | far, coded, tails, filler)
+            before, wrong = wrong, found.marked(coded, found.odds > 0)
+            if np.count_nonzero(wrong != before) <= _SETTLED * np.count_nonzero(wrong):
+                break
+            if not filler.law.relates and len(base) > 100:  # then a second look shows no more
+                break
+        return found, filler
+
+    @classmethod
+    def _judged(
+        cls, base: Floats, out: Bools, far: Bools, coded: Bools, tails: Tails, filler: Filler
+    ) -> Self:
+        """A cell's score is that in its column, times how much its row adds to the surprise.
+
+        The row is heard without its other `far` cells, and with all that are not `out` already.
+        The milder verdict counts.
+        """
+        hidden, (rows, columns) = out | far, np.nonzero(far)
+        found, own, values = filler.given(base, hidden), far[hidden], base[rows, columns]
+        means, variances = found.means[own], found.variances[own]
+        unit, steps = filler.spread[columns], np.abs(values - filler.centre[columns])
+        errors = np.abs(values - means) / np.sqrt(variances)
+        if filler.law.relates:
+            used = base.copy(order="C")
+            used[out] = found.means[out[hidden]]
+            residuals, noise = filler.law.residuals(filler.standardized(used), rows, columns)
+            residuals = residuals * unit + values - used[rows, columns]
+            errors = np.where(
+                steps > 1e3 * unit, errors, np.fmin(errors, abs(residuals) / noise**0.5)
+            )
+        gain, alone = np.minimum(errors / steps, _MOST_GAIN), tails.scores(values, columns)
+        right = (
+            np.exp(-np.square(alone * gain) / 2) * tails.slopes(values, columns) * np.fmax(gain, 1)
         )
-        if not (len(codes[0]) or ndtr(-worst) * 2 * base.size < _CHANCE):
-            part = base[learning_rows(len(base), max(_COUNTED_CELLS // base.shape[1], 8))]
-            count = np.count_nonzero(tails.beyond(part, 3.0) & tested)
-            if not count or pdtrc(count - 1, 2 * ndtr(-3) * len(part) * len(columns)) > _CHANCE:
-                return None
-        coded = np.zeros(base.shape, dtype=bool)
-        coded[codes] = True
-        cells = np.ascontiguousarray(tails.beyond(base, _UNUSUAL) & tested)
-        cells[_outlying_rows(tails.beyond(base, FAR) & tested & ~coded, len(columns))] = False
-        cells |= coded
-        return cls(tails, cells, coded) if cells.any() else None
+        wrong = 1 / (np.pi * _WRONG_RANGE * unit * (1 + np.square(steps / unit / _WRONG_RANGE)))
+        ratios = right / np.sqrt(2 * np.pi) / np.maximum(wrong, 1e-300)
+        codes, cells = coded[rows, columns], len(base) * np.count_nonzero(filler.layout.tested)
+        natural = _recurring(base, rows, columns, ratios < 1)
+        odds = _log_odds(np.where(codes | natural | np.isnan(ratios), np.inf, ratios), cells)
+        gross = alone * np.minimum(gain, 1) > _GROSS
+        odds = np.where(codes, _CODE_ODDS, np.where(gross, np.maximum(odds, _GROSS_ODDS), odds))
+        kept = odds > _LEAST_ODDS
+        return cls(rows[kept], columns[kept], odds[kept], means[kept], variances[kept])
+
+    def marked(self, cells: Bools, wrong: Bools) -> Bools:
+        """A copy of the mask with this verdict on each suspect."""
+        cells = cells.copy(order="C")
+        cells[self.rows, self.columns] = wrong
+        return cells
+
+
+def _recurring(base: Floats, rows: Ints, columns: Ints, asked: Bools) -> Bools:
+    """Which of the cells asked about share their value with another, in a column full of ties.
+
+    Accidents do not repeat. Such a value is a setting, a limit or the figure of a whole group.
+    """
+    recurring = np.zeros(len(rows), dtype=bool)
+    cells = pd.DataFrame({"column": columns[asked], "value": base[rows[asked], columns[asked]]})
+    repeated = cells.duplicated(keep=False).to_numpy()
+    some = base[learning_rows(len(base))]
+    tied = [
+        column
+        for column in np.unique(columns[asked][repeated])
+        if np.sum(np.unique_counts(some[:, column]).counts == 1) < _UNTIED * len(some)
+    ]
+    recurring[asked] = repeated & np.isin(columns[asked], tied)
+    return recurring
 
 
 def _outlying_rows(far: Bools, width: int) -> Bools:
@@ -56,48 +140,14 @@ def _outlying_rows(far: Bools, width: int) -> Bools:
     outlying = counts > max(width / 3, 1)
     for _ in range(3):
         share = (counts[~outlying].sum() + 1) / (np.count_nonzero(~outlying) * width + 1)
-        outlying |= (counts > 1) & (bdtrc(counts - 1, width, share) < _CHANCE)
+        chances = bdtrc(np.arange(counts.max() + 1) - 1, width, share)
+        outlying |= (counts > 1) & (chances[counts] < _CHANCE)
     return outlying
 
 
-@dataclass(frozen=True)
-class Suspects:
-    rows: Ints
-    columns: Ints  # among the base columns
-    odds: Floats  # the log odds that the cell is wrong, before the response is heard
-    means: Floats  # what would stand in for it
-    variances: Floats  # of the true value around that, in the column's variances
-
-    @classmethod
-    def of(cls, base: Floats, gaps: Bools, far: Far, filler: Filler) -> Self:
-        """A cell's score is that in its column, times how much its row adds to the surprise.
-
-        The row is heard with its other far cells and without them, and the milder verdict counts.
-        """
-        hidden, (rows, columns) = gaps | far.cells, np.nonzero(far.cells)
-        found, own, z = filler.given(base, hidden), far.cells[hidden], filler.standardized(base)
-        means, variances, values = found.means[own], found.variances[own], base[rows, columns]
-        alone = np.abs(values - means) / np.sqrt(variances)
-        spoilt = gaps[hidden] | far.coded[hidden]
-        at = tuple(each[spoilt] for each in np.nonzero(hidden))
-        z[at] = np.nan_to_num((found.means[spoilt] - filler.centre[at[1]]) / filler.spread[at[1]])
-        residuals, noise = filler.law.residuals(z, rows, columns)
-        together = np.abs(residuals) * filler.spread[columns] / np.sqrt(noise)
-        together[np.abs(z[rows, columns]) > 1e3] = np.inf
-        gain = np.minimum(alone, together) / np.abs(values - filler.centre[columns])
-        scores = far.tails.scores(values, columns) * np.minimum(gain, _MOST_GAIN)
-        coded = far.coded[rows, columns]
-        odds = _log_odds(np.where(coded, 0, scores), len(base) * len(np.unique(columns)))
-        gross = coded | (scores * np.minimum(1 / gain, 1) > _GROSS)
-        odds[gross] = np.maximum(odds[gross], _GROSS_ODDS)
-        kept = odds > _LEAST_ODDS
-        return cls(rows[kept], columns[kept], odds[kept], means[kept], variances[kept])
-
-
-def _log_odds(scores: Floats, cells: int) -> Floats:
-    """Under a mixture of normal scores, long tails and wrong cells, whose share is estimated."""
-    normal = np.exp(-np.square(scores) / 2) / np.sqrt(2 * np.pi) / _WRONG_DENSITY
-    share = 0.01
-    for _ in range(20):
-        share = max(np.sum(share / (share + normal)), 1) / cells
-    return np.log(share / (normal + _LONG_TAILS))
+def _log_odds(ratios: Floats, cells: int) -> Floats:
+    """From each cell's density if it is right over that if it is wrong; the share is estimated."""
+    share, telling = 0.01, ratios[ratios < 1]
+    for _ in range(10):
+        share = max(np.sum(share / (share + telling)), 1) / cells
+    return np.log(share / (ratios + _LONG_TAILS))

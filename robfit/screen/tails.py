@@ -8,9 +8,12 @@ import numpy as np
 from robfit.arrays import Bools, Floats, Ints
 
 MOST_ROWS = 2000  # from which the columns' laws are learned
-_OCTILE = 1.1503  # of the standard normal law
+_QUARTILE, _OCTILE = 0.6745, 1.1503  # of the standard normal law
 _SKEW_ERROR = 1.3  # times 1 / sqrt(n): the standard error of the skew in a normal column
+_BEND_ERROR = 5.0  # likewise, of the skew that one side's quartile and octile show
 _MOST_SKEW = 1.5
+_FENCE = 2.2  # interquartile ranges, which are 3 SDs of a normal law
+_SHORTEST = 0.7  # the shorter side's least spread, over the longer side's
 _BLOCK_CELLS = 1 << 16
 _NINES = 10.0 ** np.arange(2, 11) - 1
 _CODES = np.concatenate([_NINES, _NINES + 0.9, _NINES + 0.99, _NINES - 1, _NINES / 9 * 8])
@@ -27,25 +30,30 @@ class Tails:
     median: Floats
     spread: Floats  # (2, p)
     skew: Floats  # (2, p), 0 on the shorter side
+    fence: Floats  # a distance from the median that even many wrong cells do not widen
     freedom: Floats  # of the t law that allows for the error in all these
 
     @classmethod
     def of(cls, x: Floats) -> Self:
-        """From the median and the outer octiles of the cells that are not NaN."""
+        """From the cells that are not NaN. The longer side's g is the lesser of two estimates:
+        from the two outer octiles, and from its own octile and quartile."""
         x, parts = x[learning_rows(len(x))], []
         for first in range(0, x.shape[1], step := max(8, _BLOCK_CELLS // len(x))):
             parts.append(_octiles(np.sort(x[:, first : first + step].T)))
-        median, lower, upper, counts = np.hstack(parts)
+        median, lower, upper, counts, *quartiles = np.hstack(parts)
         halves = np.array([lower, upper])
         skew = np.log(halves / halves[::-1]) / _OCTILE - 1.5 * _SKEW_ERROR / np.sqrt(counts)
+        bend = np.log(halves / quartiles * _QUARTILE / _OCTILE) * 2 / (_OCTILE - _QUARTILE)
+        skew = np.fmin(skew, bend + _BEND_ERROR / np.sqrt(counts))
         skew = np.clip(np.nan_to_num(skew, nan=_MOST_SKEW), 1e-9, _MOST_SKEW)
-        longer = halves.max(axis=0) * skew.max(axis=0) / np.expm1(skew.max(axis=0) * _OCTILE)
-        spread = np.where(skew.max(axis=0) > 1e-9, longer, halves.mean(axis=0) / _OCTILE)
+        lopsided = halves.max(axis=0) > (1 + 2 / np.sqrt(counts)) * halves.min(axis=0)
+        spread = np.where(lopsided, halves, halves.mean(axis=0)) * skew / np.expm1(skew * _OCTILE)
+        spread = np.maximum(spread, _SHORTEST * spread.max(axis=0))
         spread = np.where(spread > 1e-13 * np.abs(median), spread, np.inf)
-        spread = np.maximum(
-            spread, np.where(skew > 1e-9, 0, halves / _OCTILE * (skew[::-1] > 1e-9))
+        fence = _FENCE * np.add(*quartiles)
+        return cls(
+            median, spread, skew, np.where(fence > 0, fence, np.inf), np.maximum(counts / 3, 1)
         )
-        return cls(median, spread, skew, np.maximum(counts / 3, 1))
 
     def bounds(self, score: float) -> tuple[Floats, Floats]:
         """The values that have this normal score, below and above each column's median."""
@@ -57,12 +65,25 @@ class Tails:
         lower, upper = self.bounds(score)
         return (x < lower) | (x > upper)
 
+    def fenced_off(self, x: Floats) -> Bools:
+        return (x < self.median - self.fence) | (x > self.median + self.fence)
+
     def scores(self, values: Floats, columns: Ints) -> Floats:
         """The normal scores of these cells, without their signs."""
-        steps, freedom = values - self.median[columns], self.freedom[columns]
-        side = (steps > 0).astype(int), columns
-        z = np.log1p(self.skew[side] * np.abs(steps) / self.spread[side]) / self.skew[side]
+        z, freedom = self._unskewed(values, columns)[0], self.freedom[columns]
         return np.sqrt((freedom - 0.5) * np.log1p(z**2 / freedom))
+
+    def slopes(self, values: Floats, columns: Ints) -> Floats:
+        """About how fast those scores grow with the cells' distances from the median."""
+        z, slopes = self._unskewed(values, columns)
+        return slopes / (1 + z**2 / self.freedom[columns]) ** 0.75
+
+    def _unskewed(self, values: Floats, columns: Ints) -> tuple[Floats, Floats]:
+        steps = values - self.median[columns]
+        side = columns + len(self.median) * (steps > 0)
+        skew, spread = self.skew.take(side), self.spread.take(side)
+        reach = skew * np.abs(steps) / spread
+        return np.log1p(reach) / skew, 1 / (spread * (1 + reach))
 
 
 def learning_rows(n: int, most: int = MOST_ROWS) -> Ints | slice:
@@ -70,7 +91,8 @@ def learning_rows(n: int, most: int = MOST_ROWS) -> Ints | slice:
 
 
 def _octiles(ordered: Floats) -> Floats:
-    """For each sorted row: the median, its distances from the outer octiles, and the count."""
+    """For each sorted row: the median, its distances from the outer octiles, the count, and its
+    distances from the quartiles."""
     counts = np.full(len(ordered), ordered.shape[1])
     if np.isnan(ordered[:, -1]).any():
         counts -= np.isnan(ordered).sum(axis=1)
@@ -84,7 +106,8 @@ def _octiles(ordered: Floats) -> Floats:
         lower[j] = upper[j] = max(lower[j], upper[j], step)
         if lower[j] and median[j] in (ordered[j, eighth[j]], ordered[j, last[j] - eighth[j]]):
             (upper if median[j] > ordered[j, eighth[j]] else lower)[j] = 0
-    return np.array([median, np.nan_to_num(lower), np.nan_to_num(upper), np.maximum(counts, 1)])
+    quartiles = median - ordered[each, counts // 4], ordered[each, last - counts // 4] - median
+    return np.nan_to_num([median, lower, upper, np.maximum(counts, 1), *quartiles])
 
 
 def is_code(values: Floats) -> Bools:
@@ -113,9 +136,8 @@ def column_ends(x: Floats) -> Floats:
     return np.array([np.fmin.reduce(x), np.fmax.reduce(x)])
 
 
-def without(x: Floats, rows: Ints, columns: Ints) -> Floats:
-    """With NaN in these cells."""
-    if len(rows):
-        x = x.copy(order="K")
-        x[rows, columns] = np.nan
+def without(x: Floats, cells: Bools | tuple[Ints, Ints]) -> Floats:
+    """A copy with NaN in these cells."""
+    x = x.copy(order="K")
+    x[cells] = np.nan
     return x
