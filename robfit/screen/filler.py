@@ -7,7 +7,7 @@ import numpy as np
 
 from robfit.arrays import Bools, Floats, Ints
 from robfit.design.layout import Layout
-from robfit.screen.normal import Conditional, FactorNormal, FullNormal
+from robfit.screen.normal import Conditional, FactorNormal, FullNormal, cells_of
 from robfit.screen.tails import MOST_ROWS, Tails, coded_cells, column_ends, learning_rows, without
 
 FAR = 3.3  # the normal score beyond which a cell is not learned from
@@ -31,16 +31,21 @@ class Filler:
         if tails is None and len((codes := coded_cells(x, column_ends(x)))[0]):
             x = without(x, codes)
         full = x.shape[1] < min(len(x), _MOST_COLUMNS)
-        tails, x = tails or Tails.of(x), x[learning_rows(len(x), 2 * MOST_ROWS if full else 1000)]
-        hidden = np.ascontiguousarray(np.isnan(x) | tails.beyond(x, FAR))
-        z, counts = np.where(hidden, 0, x - tails.median), np.maximum((~hidden).sum(axis=0), 1)
+        tails = tails or Tails.of(x)
+        x = np.ascontiguousarray(
+            x[learning_rows(len(x), 2 * MOST_ROWS if full else MOST_ROWS // 2)]
+        )
+        lower, upper = tails.bounds(FAR)
+        hidden = ~((x >= lower) & (x <= upper))
+        z, counts = x - tails.median, np.maximum(len(x) - hidden.sum(axis=0), 1)
+        z.ravel()[cells := np.flatnonzero(hidden)] = 0
         ends, shift = column_ends(z) + tails.median, z.sum(axis=0) / counts
         z -= shift
-        z[hidden] = 0
+        z.ravel()[cells] = 0
         unit = np.maximum(ends[1] - ends[0], 1e-300)  # so that no square overflows
-        z /= unit
+        z *= 1 / unit
         spread = np.sqrt(np.einsum("ij,ij->j", z, z) / counts)
-        z /= np.where(spread > 0, spread, 1)
+        z *= 1 / np.where(spread > 0, spread, 1)
         law = (FullNormal if full else FactorNormal).of(z, hidden)
         return cls(layout, tails.median + shift, spread * unit, ends, law)
 
@@ -50,24 +55,30 @@ class Filler:
 
     def given(self, base: Floats, hidden: Bools, slopes: Floats | None = None) -> Conditional:
         """The law of the hidden cells, in the data's units."""
-        columns: Ints = np.nonzero(hidden)[1]
-        spread, rows = self.spread[columns], hidden.any(axis=1)
-        rows = rows if 2 * rows.sum() < len(rows) else slice(None)
+        rows, columns = cells_of(hidden)
+        spread = self.spread[columns]
+        if not self.law.relates:
+            along = np.bincount(
+                rows, np.square(spread * (0 if slopes is None else slopes)), len(base)
+            )
+            return Conditional(self.centre[columns], np.ones(len(rows)), along)
+        some = hidden.any(axis=1)
+        own = some if 2 * some.sum() < len(some) else slice(None)
         slopes = None if slopes is None else slopes * spread
-        found = self.law.given(self.standardized(base[rows]), hidden[rows], slopes)
+        found = self.law.given(self.standardized(base[own]), hidden[own], slopes)
         means = np.clip(self.centre[columns] + spread * found.means, *self.ends[:, columns])
         along = np.zeros(len(base))
-        along[rows] = found.along
+        along[own] = found.along
         return Conditional(means, found.variances, along)
 
-    def filled(self, x: Floats, hidden: Bools | None = None) -> Floats:
-        """A copy of all the design's columns, with stand-ins in the gaps or the hidden cells."""
+    def filled(self, x: Floats) -> Floats:
+        """A copy of all the design's columns, with stand-ins in the gaps."""
         base = x[:, self.layout.base]
-        hidden = np.isnan(base) if hidden is None else hidden
+        hidden = np.isnan(base)
         return self.with_values(x, hidden, self.given(base, hidden).means)
 
     def with_values(self, x: Floats, cells: Bools, values: Floats) -> Floats:
-        x, (rows, columns) = x.copy(order="F"), np.nonzero(cells)
+        x, (rows, columns) = x.copy(order="F"), cells_of(cells)
         x[rows, np.arange(x.shape[1])[self.layout.base][columns]] = values
         self.layout.multiply(x)
         return x

@@ -15,8 +15,13 @@ _RIDGES = np.append(np.geomspace(1e-7, 0.1, 19), [0.2, 0.35, 0.5, 0.7, 0.85, 0.9
 _MOST_ROUNDS, _SETTLED = 12, 0.02  # the latter is a mean squared move, in conditional variances
 _UNRELATED = 0.9  # a ridge from which the correlations are taken for chance
 _SCALE_COLUMNS, _MEDIAN_SQUARE = 200, 0.455  # for a row's own scale; of a standard normal
-_MOST_FACTORS = 40
+_MOST_FACTORS, _FACTOR_COLUMNS = 40, 5000  # the latter suffice to find them
 _BATCH_CELLS = 1 << 20
+
+
+def cells_of(mask: Bools) -> tuple[Ints, Ints]:
+    """np.nonzero, several times faster."""
+    return np.divmod(np.flatnonzero(mask), mask.shape[1])
 
 
 @dataclass(frozen=True)
@@ -65,7 +70,7 @@ class FullNormal:
 
     def _blocks(self, hidden: Bools) -> Iterator[tuple[Ints, Ints, Ints, Floats]]:
         """Rows that hide equally many cells: with those cells' places, columns and covariance."""
-        counts, columns = hidden.sum(axis=1), np.nonzero(hidden)[1]
+        counts, columns = hidden.sum(axis=1), cells_of(hidden)[1]
         firsts = counts.cumsum() - counts
         for count in np.flatnonzero(np.bincount(counts)[1:]) + 1:
             alike = np.flatnonzero(counts == count)
@@ -98,6 +103,10 @@ class FactorNormal:
     loadings: Floats  # (p, factors)
     noise: Floats  # each column's own variance
 
+    @classmethod
+    def independent(cls, width: int) -> Self:
+        return cls(np.zeros(width), np.empty((width, 0)), np.ones(width))
+
     @property
     def relates(self) -> bool:
         return bool(self.loadings.size)
@@ -105,24 +114,27 @@ class FactorNormal:
     @classmethod
     def of(cls, z: Floats, hidden: Bools) -> Self:
         """By principal components of the rows, which are filled anew in each round."""
-        filled, counts = z.copy(), len(z) - hidden.sum(axis=0)
-        for _ in range(_MOST_ROUNDS // 2):
-            centred = filled - (mean := filled.mean(axis=0))
+        centred, mean, counts = z.copy(), np.zeros(z.shape[1]), len(z) - hidden.sum(axis=0)
+        filled = z
+        for turn in range(_MOST_ROUNDS // 2):
+            if turn:
+                centred = filled - (mean := filled.mean(axis=0))
             scores = _components(centred)
             if not (factors := scores.shape[1]):
-                return cls(np.zeros(len(mean)), np.empty((len(mean), 0)), np.ones(len(mean)))
+                return cls.independent(len(mean))
             loadings = centred.T @ scores / len(z)
             centred -= scores @ loadings.T
             errors, centred[hidden] = centred[hidden], 0
             noise = np.square(centred).sum(axis=0) + np.square(centred).mean() + 1e-9
             noise /= np.maximum(counts - factors, 1)
+            filled = filled.copy()
             filled[hidden] -= errors
             if errors @ errors <= _SETTLED * (len(z) - counts) @ noise:
                 break
         return cls(mean, loadings, noise)
 
     def given(self, z: Floats, hidden: Bools, slopes: Floats | None = None) -> Conditional:
-        rows, columns = np.nonzero(hidden)
+        rows, columns = cells_of(hidden)
         means, variances = self.mean[columns], self.noise[columns]
         slopes = np.zeros(len(rows)) if slopes is None else slopes
         along = np.bincount(rows, slopes**2 * variances, len(z)).astype(float)
@@ -158,6 +170,9 @@ class FactorNormal:
 def _components(centred: Floats) -> Floats:
     """The standardized scores of those that stand out from what is left, were that noise."""
     (n, p), short = centred.shape, centred if len(centred) <= centred.shape[1] else centred.T
+    short = short[:, :: short.shape[1] // _FACTOR_COLUMNS + 1] if n <= p else short
+    p = short.shape[1] if n <= p else p
+    short = np.ascontiguousarray(short)
     values, vectors = np.linalg.eigh(short @ short.T)
     values, vectors = np.maximum(values[::-1], 0), vectors[:, ::-1]
     taken = np.arange(min(_MOST_FACTORS, len(values) // 3))

@@ -42,6 +42,13 @@ class Witness:
         precision = working(family, data.sample, eta)[0] / (family.scale * data.sample.spread) ** 2
         return cls(data, filler, family, coef.dense(data.x.shape[1] + 1)[1:], eta, precision)
 
+    @property
+    def is_sure(self) -> bool:
+        """Does each of its terms earn twice what the extended BIC charges for one?"""
+        (n, p), terms = self.data.x.shape, np.flatnonzero(self.coef)
+        gains = self.coef[terms] ** 2 * self.data.x[:, terms].var(axis=0) * self.precision.sum()
+        return bool(np.all(gains > 2 * np.log(n * p * p)))
+
     def slopes(self, rows: Ints, columns: Ints) -> Floats:
         """Of eta, in these cells of the base columns."""
         layout = self.filler.layout

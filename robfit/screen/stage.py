@@ -9,10 +9,12 @@ from robfit.arrays import Bools, Floats
 from robfit.model.data import Data
 from robfit.model.settings import Settings
 from robfit.screen.filler import Filler
+from robfit.screen.normal import cells_of
 from robfit.screen.response import Witness
 from robfit.screen.suspects import Suspects, amiss
 from robfit.start.initial import initial_estimate
-from robfit.start.refinement import Start
+from robfit.start.refinement import Start, refine
+from robfit.start.uneven import uneven
 
 _SLIGHT = 0.97  # rows that all know more than this are not worth weighing
 
@@ -35,14 +37,16 @@ class Screen:
         doubtful = judges and amiss(base, tested)
         if not (doubtful or (layout.gaps and np.isnan(base).any())):
             return cls(data)
+        base = np.ascontiguousarray(base)
         suspects, filler = (
             Suspects.of(base, layout) if doubtful else (None, Filler.of(base, layout))
         )
-        hidden = np.ascontiguousarray(np.isnan(base))
+        hidden = np.isnan(base)
         if suspects is not None:
             hidden = suspects.marked(hidden, suspects.odds > 0)
         if hidden.any():
-            data = data.with_cells(filler.filled(data.x, hidden))
+            means = filler.given(base, hidden).means
+            data = data.with_cells(filler.with_values(data.x, hidden, means))
         return cls(data, filler, suspects, hidden)
 
     def revised(self, settings: Settings, start: Start) -> tuple[Data, Start]:
@@ -60,15 +64,17 @@ class Screen:
             hidden = suspects.marked(hidden, suspects.odds > borne_out)
         if not hidden.any():
             return (
-                (given, initial_estimate(given, settings)) if self.hidden.any() else (given, start)
+                (given, _restarted(given, settings, start, witness))
+                if self.hidden.any()
+                else (given, start)
             )
-        found = filler.given(base, hidden, witness.slopes(*np.nonzero(hidden)))
+        found = filler.given(base, hidden, witness.slopes(*cells_of(hidden)))
         known = witness.information(found.along)
         if known.min() > _SLIGHT and np.array_equal(hidden, self.hidden):
             return self.data, start
         data = given.with_cells(filler.with_values(given.x, hidden, found.means))
         data = data.weighed(known, as_precision=settings.family.linear)
-        return data, initial_estimate(data, settings)
+        return data, _restarted(data, settings, start, witness)
 
     def filled(self, x: Floats) -> Floats:
         """Other rows of the same columns, with their gaps filled."""
@@ -76,6 +82,13 @@ class Screen:
         if layout is None or not np.isnan(x).any():
             return x
         return (self.filler or Filler.of(self.data.x[:, layout.base], layout)).filled(x)
+
+
+def _restarted(data: Data, settings: Settings, start: Start, witness: Witness) -> Start:
+    """Where a few strong terms left nothing to explain, they are only refitted."""
+    if start.learned is None and settings.learns and data.factors.any() and witness.is_sure:
+        return uneven(data, settings, refine(data, settings, start.fit.coef, settings.family))
+    return initial_estimate(data, settings)
 
 
 def screened_start(data: Data, settings: Settings) -> tuple[Data, Start]:

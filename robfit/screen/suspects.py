@@ -10,7 +10,8 @@ from scipy.special import bdtrc, ndtr, pdtrc
 from robfit.arrays import Bools, Floats, Ints
 from robfit.design.layout import Layout
 from robfit.screen.filler import FAR, Filler
-from robfit.screen.tails import Tails, coded_cells, column_ends, learning_rows, without
+from robfit.screen.normal import cells_of
+from robfit.screen.tails import MOST_ROWS, Tails, coded_cells, column_ends, learning_rows, without
 
 _UNUSUAL = 2.0  # the normal score from which a column speaks against a cell
 _MOST_GAIN = 4.0  # by which the rest of the row can multiply that score
@@ -22,17 +23,24 @@ _CODE_ODDS = 3.0
 _UNTIED = 0.5  # the share of a column's cells that have a value to themselves, if it is continuous
 _LEAST_ODDS = -4.0  # below which the response is not asked
 _MOST_ROUNDS, _SETTLED = 3, 0.03  # the latter is a share of the wrong cells
-_COUNTED_CELLS = 1 << 18
+_COUNTED_CELLS = 1 << 17
+_WIDE = 4.5  # SDs from a column's mean to its furthest cell
 
 
 def amiss(base: Floats, tested: Bools) -> bool:
     """Is there a code, a cell too far out for chance, or more far cells than chance gives?"""
-    ends, columns = column_ends(base), np.flatnonzero(tested)
+    ends, cells = column_ends(base), base.size
     if len(coded_cells(base, np.where(tested, ends, 0))[0]):
         return True
-    tails = Tails.of(base)
+    if base[:MOST_ROWS].size > 2 * _COUNTED_CELLS:  # a sample of the columns, and the widest ones
+        mean = base.mean(axis=0)
+        variance = np.einsum("ij,ij->j", base, base) / len(base) - mean**2
+        wide = np.square(ends - mean).max(axis=0) > _WIDE**2 * variance
+        wide[:: base[:MOST_ROWS].size // _COUNTED_CELLS] = True
+        base, ends, tested = base[:, wide], ends[:, wide], tested[wide]
+    tails, columns = Tails.of(base), np.flatnonzero(tested)
     worst = np.nanmax([tails.scores(side[columns], columns) for side in ends], initial=0)
-    if ndtr(-worst) * 2 * base.size < _CHANCE:
+    if ndtr(-worst) * 2 * cells < _CHANCE:
         return True
     part = base[learning_rows(len(base), max(_COUNTED_CELLS // base.shape[1], 8))]
     count = np.count_nonzero(tails.beyond(part, 3.0) & tested)
@@ -82,7 +90,7 @@ class Suspects:
         The row is heard without its other `far` cells, and with all that are not `out` already.
         The milder verdict counts.
         """
-        hidden, (rows, columns) = out | far, np.nonzero(far)
+        hidden, (rows, columns) = out | far, cells_of(far)
         found, own, values = filler.given(base, hidden), far[hidden], base[rows, columns]
         means, variances = found.means[own], found.variances[own]
         unit, steps = filler.spread[columns], np.abs(values - filler.centre[columns])
@@ -122,6 +130,8 @@ def _recurring(base: Floats, rows: Ints, columns: Ints, asked: Bools) -> Bools:
     Accidents do not repeat. Such a value is a setting, a limit or the figure of a whole group.
     """
     recurring = np.zeros(len(rows), dtype=bool)
+    values = np.sort(base[rows[asked], columns[asked]])
+    asked = asked & np.isin(base[rows, columns], values[1:][values[1:] == values[:-1]])
     cells = pd.DataFrame({"column": columns[asked], "value": base[rows[asked], columns[asked]]})
     repeated = cells.duplicated(keep=False).to_numpy()
     some = base[learning_rows(len(base))]
