@@ -16,7 +16,12 @@ _MOST_ROUNDS, _SETTLED = 12, 0.02  # the latter is a mean squared move, in condi
 _UNRELATED = 0.9  # a ridge from which the correlations are taken for chance
 _SCALE_COLUMNS, _MEDIAN_SQUARE = 200, 0.455  # for a row's own scale; of a standard normal
 _MOST_FACTORS, _FACTOR_COLUMNS = 40, 5000  # the latter suffice to find them
-_BATCH_CELLS = 1 << 20
+_BATCH_CELLS, _WORK = 1 << 20, 1 << 22
+
+
+def rounds(cells: int, most: int) -> int:
+    """How often to go over a table: the larger it is, the more one pass shows."""
+    return int(np.clip(_WORK // cells, 1, most))
 
 
 def cells_of(mask: Bools) -> tuple[Ints, Ints]:
@@ -116,13 +121,13 @@ class FactorNormal:
         """By principal components of the rows, which are filled anew in each round."""
         centred, mean, counts = z.copy(), np.zeros(z.shape[1]), len(z) - hidden.sum(axis=0)
         filled = z
-        for turn in range(_MOST_ROUNDS // 2):
+        for turn in range(rounds(z.size, _MOST_ROUNDS // 2)):
             if turn:
                 centred = filled - (mean := filled.mean(axis=0))
             scores = _components(centred)
             if not (factors := scores.shape[1]):
                 return cls.independent(len(mean))
-            loadings = centred.T @ scores / len(z)
+            loadings = centred.T @ scores / (len(z) if turn else np.maximum(counts, 1)[:, None])
             centred -= scores @ loadings.T
             errors, centred[hidden] = centred[hidden], 0
             noise = np.square(centred).sum(axis=0) + np.square(centred).mean() + 1e-9

@@ -10,7 +10,7 @@ from scipy.special import bdtrc, ndtr, pdtrc
 from robfit.arrays import Bools, Floats, Ints
 from robfit.design.layout import Layout
 from robfit.screen.filler import FAR, Filler
-from robfit.screen.normal import cells_of
+from robfit.screen.normal import cells_of, rounds
 from robfit.screen.tails import MOST_ROWS, Tails, coded_cells, column_ends, learning_rows, without
 
 _UNUSUAL = 2.0  # the normal score from which a column speaks against a cell
@@ -63,7 +63,7 @@ class Suspects:
         tested, coded = layout.tested[layout.base], np.zeros(base.shape, dtype=bool)
         coded[coded_cells(base, np.where(tested, column_ends(base), 0))] = True
         wrong, whole = coded, None
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(rounds(base.size, _MOST_ROUNDS)):
             rest = without(base, wrong)
             tails = Tails.of(rest)
             out, fenced = np.isnan(rest), tails.fenced_off(base) & tested
