@@ -43,7 +43,7 @@ def from_formula(
     weights: Any = None,
     subset: Any = None,
     offset: Any = None,
-    na_action: str = "auto",
+    na_action: str = "drop",
     penalized: bool = False,
     context: Mapping[str, Any],
     withheld: Collection[str] = (),

@@ -87,7 +87,7 @@ def _products(encoder: FormulaEncoder) -> dict[int, tuple[int, ...]]:
             term = plain[encoder.data_names.get_loc(node.value)]
         return None if term is None else range(starts[term], starts[term] + len(part.names))
 
-    found = {}
+    found: dict[int, tuple[int, ...]] = {}
     for term, parts in encoder.codings.items():
         ranges = [each for each in map(columns, parts[::-1]) if each is not None]
         if len(ranges) == len(parts) > 1:

@@ -32,7 +32,7 @@ def from_matrix(
     subset: Any = None,
     offset: Any = None,
     intercept: bool = True,
-    na_action: str = "auto",
+    na_action: str = "drop",
     penalized: bool = False,
 ) -> Design:
     """Build a design from a matrix of numbers, which is copied.

@@ -36,7 +36,7 @@ def replaced_cells(design: Design, source: Source | None, used: Floats) -> pd.Da
         if len(values) == 1 and np.ndim(values[names[0]]) == 1:
             assert isinstance(encoder, FormulaEncoder)
             levels = encoder.codings[term][0].variable in encoder.levels
-            given, donors = values[names[0]], _donors(used[:, own], rows, levels)
+            given, donors = values[names[0]], _donors(used[:, own], np.asarray(rows), levels)
             reasons = np.where(np.isnan(design.x[rows][:, own]).any(axis=1), 0, 2)
             parts.append(
                 _frame(np.flatnonzero(rows), names[0], given[rows], given[donors], reasons)
@@ -69,8 +69,10 @@ def _donors(x: Floats, replaced: Bools, levels: bool) -> Ints:
     others = np.flatnonzero(~replaced)
     distinct, first = np.unique(x[others], axis=0, return_index=True)
     if levels:  # the stand-in is a mixture of the levels' rows
-        mixed = (np.column_stack([each, np.ones(len(each))]).T for each in (distinct, x[replaced]))
-        return others[first[np.linalg.lstsq(*mixed)[0].argmax(axis=0)]]
+        pure, mixed = (
+            np.column_stack([each, np.ones(len(each))]).T for each in (distinct, x[replaced])
+        )
+        return others[first[np.linalg.lstsq(pure, mixed)[0].argmax(axis=0)]]
     return others[first[KDTree(distinct).query(x[replaced])[1]]]
 
 

@@ -228,7 +228,10 @@ class Fit(Result):
 
     @property
     def leverage_weights(self) -> pd.Series:
-        """w(x) under the `leverage` option; else 1, but 0 for a row too extreme to be kept."""
+        """w(x) under the `leverage` option; else 1, but 0 for a row too extreme to be kept.
+
+        In a GLM, a row with replaced cells has the share of its information that is left.
+        """
         return self._by_row(self._estimate.datafit.sample.leverage, "leverage_weights")
 
     @numerics()
@@ -276,7 +279,8 @@ class Fit(Result):
         -------
         Series or DataFrame
             A value for each input row, NaN if the row lacks one that is needed, unless the fit
-            filled its own gaps. With `interval`, the columns `fit`, `lower` and `upper`; with `se`, `fit` and `se`.
+            filled its own gaps. With `interval`, the columns `fit`, `lower` and `upper`;
+            with `se`, `fit` and `se`.
 
         Examples
         --------

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from robfit.arrays import Bools, Floats, Ints
+from robfit.arrays import Bools, Floats
 from robfit.design.layout import Layout
 from robfit.screen.normal import Conditional, FactorNormal, FullNormal, cells_of
 from robfit.screen.tails import MOST_ROWS, Tails, coded_cells, column_ends, learning_rows, without
@@ -61,15 +61,15 @@ class Filler:
             along = np.bincount(
                 rows, np.square(spread * (0 if slopes is None else slopes)), len(base)
             )
-            return Conditional(self.centre[columns], np.ones(len(rows)), along)
-        some = hidden.any(axis=1)
+            return Conditional(self.centre[columns], np.ones(len(rows)), along.astype(float))
+        some = np.bincount(rows, minlength=len(base)) > 0
         own = some if 2 * some.sum() < len(some) else slice(None)
         slopes = None if slopes is None else slopes * spread
         found = self.law.given(self.standardized(base[own]), hidden[own], slopes)
         means = np.clip(self.centre[columns] + spread * found.means, *self.ends[:, columns])
-        along = np.zeros(len(base))
-        along[own] = found.along
-        return Conditional(means, found.variances, along)
+        by_row = np.zeros(len(base))
+        by_row[own] = found.along
+        return Conditional(means, found.variances, by_row)
 
     def filled(self, x: Floats) -> Floats:
         """A copy of all the design's columns, with stand-ins in the gaps."""

@@ -73,7 +73,8 @@ class Witness:
         replaced = self._log_likelihood(rows, self.eta[rows] - shifts * ~out, others + doubts)
         alone = self._log_likelihood(rows, given, others + errors)
         whole = self.eta + np.bincount(rows, shifts * out, n)
-        together = self._log_likelihood(rows, whole[rows], np.bincount(rows, errors, n)[rows])
+        all_errors = np.bincount(rows, errors, n).astype(float)
+        together = self._log_likelihood(rows, whole[rows], all_errors[rows])
         matters = shifts**2 * self.precision[rows] > 1
         ratios[at] = np.where(matters, np.maximum(alone, together), alone) - replaced
         return np.nan_to_num(ratios)

@@ -96,14 +96,17 @@ def screened_start(data: Data, settings: Settings) -> tuple[Data, Start]:
     return screen.revised(settings, initial_estimate(screen.data, settings))
 
 
-def screened_fold(data: Data, settings: Settings, held_out: Bools) -> tuple[Data, Start, Floats]:
-    """A fold's training rows, screened by themselves; their start; and x of the held-out rows.
+def screened_fold(data: Data, settings: Settings, held_out: Bools) -> tuple[Data, Data]:
+    """A fold's training rows, screened by themselves, and its held-out rows.
 
-    The cells that the whole data's screen replaced there are filled from the training rows.
+    In the latter, the cells that the whole data's screen replaced are filled from the former.
     """
-    screen = Screen.of(data.take(~held_out), settings)
-    train, start = screen.revised(settings, initial_estimate(screen.data, settings))
-    x = data.x[held_out]
-    if data.given is not None:
-        x = screen.filled(np.where(x == data.given[held_out], x, np.nan))
-    return train, start, x
+    train, test = data.take(~held_out), data.take(held_out)
+    if test.given is None:
+        return train, test
+    screen = Screen.of(train, settings)
+    if screen.filler is not None:
+        train = screen.revised(settings, initial_estimate(screen.data, settings))[0]
+    else:
+        train = screen.data
+    return train, replace(test, x=screen.filled(np.where(test.x == test.given, test.x, np.nan)))

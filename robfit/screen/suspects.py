@@ -19,7 +19,7 @@ _CHANCE = 1e-3  # of finding something amiss in normal columns
 _WRONG_RANGE = 7.0  # in SDs: the scale of the Cauchy law of wrong cells
 _LONG_TAILS = 0.004  # the share of right cells that look wrong, in real data
 _GROSS, _GROSS_ODDS = 7.0, -1.0  # a score, and the least log odds beyond it
-_CODE_ODDS = 3.0
+_ABSURD, _CODE_ODDS = 1e4, 3.0  # SDs, from which a cell has the log odds of a code
 _UNTIED = 0.5  # the share of a column's cells that have a value to themselves, if it is continuous
 _LEAST_ODDS = -4.0  # below which the response is not asked
 _MOST_ROUNDS, _SETTLED = 3, 0.03  # the latter is a share of the wrong cells
@@ -109,11 +109,12 @@ class Suspects:
         )
         wrong = 1 / (np.pi * _WRONG_RANGE * unit * (1 + np.square(steps / unit / _WRONG_RANGE)))
         ratios = right / np.sqrt(2 * np.pi) / np.maximum(wrong, 1e-300)
-        codes, cells = coded[rows, columns], len(base) * np.count_nonzero(filler.layout.tested)
+        codes, cells = coded[rows, columns], len(base) * int(filler.layout.tested.sum())
         natural = _recurring(base, rows, columns, ratios < 1)
         odds = _log_odds(np.where(codes | natural | np.isnan(ratios), np.inf, ratios), cells)
         gross = alone * np.minimum(gain, 1) > _GROSS
-        odds = np.where(codes, _CODE_ODDS, np.where(gross, np.maximum(odds, _GROSS_ODDS), odds))
+        absurd = codes | ((steps > _ABSURD * unit) & ~(alone < _GROSS))
+        odds = np.where(absurd, _CODE_ODDS, np.where(gross, np.maximum(odds, _GROSS_ODDS), odds))
         kept = odds > _LEAST_ODDS
         return cls(rows[kept], columns[kept], odds[kept], means[kept], variances[kept])
 

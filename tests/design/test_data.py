@@ -137,7 +137,7 @@ def test_a_zero_weight_is_a_deleted_row():
         ({"weights": "K"}, "weights='K' is not a column .* Did you mean 'k'"),
         ({"weights": "g"}, "'g' must hold one number"),
         ({"weights": SMALL["k"][::-1]}, "another order"),
-        ({"na_action": "omit"}, "Choose from 'drop', 'raise'"),
+        ({"na_action": "omit"}, "Choose from 'auto', 'fill', 'drop', 'raise'"),
         ({"na_action": "raise"}, "'k' is missing in row 2"),
     ],
 )

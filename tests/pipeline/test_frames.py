@@ -54,7 +54,8 @@ def test_new_data(model):
 def test_losing_over_a_quarter_of_the_rows_warns():
     data = tame("gaussian")
     with pytest.warns(robfit.RobfitWarning, match="30 of 100 rows .* 'x3'"):
-        assert robfit.fit("y ~ .", data.assign(x3=data["x3"].mask(ROW < 30))).nobs == 70
+        gappy = data.assign(x3=data["x3"].mask(ROW < 30))
+        assert robfit.fit("y ~ .", gappy, na_action="drop").nobs == 70
 
 
 def test_a_polars_frame_and_a_dict():

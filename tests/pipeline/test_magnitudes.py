@@ -38,11 +38,16 @@ def test_a_tiny_or_huge_response(model):
 def test_a_cell_of_1e300_in_x_is_as_a_deleted_row(model):
     data = tame(model["family"])
     result, reference = fit(with_cell(data, "x1", -1e300), model), fit(data.drop(7), model)
+    if screened := model["loss"] == "auto" and model["penalty"] != "none":  # then it is as a gap
+        reference = fit(with_cell(data, "x1", np.nan), model | {"na_action": "fill"})
     assert result.support == reference.support
     assert_allclose(result.coef, reference.coef, atol=0.02)
     assert_allclose(result.confint(), reference.confint(), atol=0.05)
-    assert result.outliers().loc[7, "kind"] == "bad leverage"
-    assert "Left out, as too extreme for the loss to reject: 7" in str(result.summary())
+    if screened:
+        assert result.cells().index.tolist() == [(7, "x1")]
+    else:
+        assert result.outliers().loc[7, "kind"] == "bad leverage"
+        assert "Left out, as too extreme for the loss to reject: 7" in str(result.summary())
     answers(result)
 
 
@@ -51,7 +56,8 @@ def test_a_cell_of_1e300_in_x_is_as_a_deleted_row(model):
 def test_a_code_for_a_missing_value_neither_hides_its_column_nor_separates(family, code):
     data = tame(family)
     result = robfit.fit("y ~ .", with_cell(data, "x1", code), family=family)
-    assert_allclose(result.coef, robfit.fit("y ~ .", data.drop(7), family=family).coef, atol=1e-4)
+    gap = robfit.fit("y ~ .", with_cell(data, "x1", np.nan), family=family, na_action="fill")
+    assert_allclose(result.coef, gap.coef, atol=1e-4)
 
 
 def test_a_rejected_count_of_enormous_mean_is_no_separation():

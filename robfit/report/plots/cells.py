@@ -1,5 +1,7 @@
 """A map of the cells that the screen replaced."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -22,7 +24,12 @@ def draw_cells(ax: Axes, cells: pd.DataFrame, index: pd.Index, most: int) -> Non
     lines, marks = names.get_indexer(cells["column"]), {}
     for reason, (colour, marker) in zip(REASONS, _MARKS, strict=True):
         if (own := (cells["reason"] == reason).to_numpy() & (lines >= 0)).any():
-            style = {"color": colour, "marker": marker, "markersize": 5, "linestyle": ""}
+            style: dict[str, Any] = {
+                "color": colour,
+                "marker": marker,
+                "markersize": 5,
+                "linestyle": "",
+            }
             (marks[reason],) = ax.plot(cells["row"].to_numpy()[own], lines[own], **style)
     ax.set_yticks(np.arange(len(names)), list(map(canvas.name, names)), **canvas.LITERAL)
     ax.set(xlim=(-0.02 * len(index), 1.02 * len(index)), ylim=(len(names) - 0.5, -0.5))
