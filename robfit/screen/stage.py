@@ -1,6 +1,6 @@
 """The screen as a stage of the fit: the predictors speak first, and then the response."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -9,13 +9,14 @@ from robfit.arrays import Bools, Floats
 from robfit.model.data import Data
 from robfit.model.settings import Settings
 from robfit.screen.filler import Filler
-from robfit.screen.normal import cells_of
+from robfit.screen.normal import cells_of, rounds
 from robfit.screen.response import Witness
 from robfit.screen.suspects import Suspects, amiss
 from robfit.start.initial import initial_estimate
 from robfit.start.refinement import Start, refine
 from robfit.start.uneven import uneven
 
+_MOST_HEARINGS, _FEW = 4, 0.01  # the response is heard anew until it changes so few cells a row
 _SLIGHT = 0.97  # rows that all know more than this are not worth weighing
 
 
@@ -56,25 +57,29 @@ class Screen:
         """
         if self.filler is None or self.hidden is None:
             return self.data, start
-        filler, hidden, suspects = self.filler, self.hidden, self.suspects
-        given, witness = self.data.as_given(), Witness.of(self.data, start, filler)
+        filler, hidden, suspects, data = self.filler, self.hidden, self.suspects, self.data
+        given = data.as_given()
         base = given.x[:, filler.layout.base]
-        if suspects is not None:
-            borne_out = witness.log_ratios(base, hidden, suspects)
-            hidden = suspects.marked(hidden, suspects.odds > borne_out)
-        if not hidden.any():
-            return (
-                (given, _restarted(given, settings, start, witness))
-                if self.hidden.any()
-                else (given, start)
-            )
-        found = filler.given(base, hidden, witness.slopes(*cells_of(hidden)))
-        known = witness.information(found.along)
-        if known.min() > _SLIGHT and np.array_equal(hidden, self.hidden):
-            return self.data, start
-        data = given.with_cells(filler.with_values(given.x, hidden, found.means))
-        data = data.weighed(known, as_precision=settings.family.linear)
-        return data, _restarted(data, settings, start, witness)
+        for turn in range(1 if suspects is None else rounds(base.size, _MOST_HEARINGS)):
+            witness, before = Witness.of(replace(data, sample=given.sample), start, filler), hidden
+            if suspects is not None:
+                borne_out = witness.log_ratios(base, hidden, suspects)
+                hidden = suspects.marked(hidden, suspects.odds > borne_out)
+            changes = np.count_nonzero(hidden != before)
+            if not changes and (turn or not hidden.any()):
+                break
+            found = filler.given(base, hidden, witness.slopes(*cells_of(hidden)))
+            known = witness.information(found.along)
+            if not changes and known.min() > _SLIGHT:
+                break
+            data = given
+            if hidden.any():
+                data = given.with_cells(filler.with_values(given.x, hidden, found.means))
+                data = data.weighed(known, as_precision=settings.family.linear)
+            start = _restarted(data, settings, start, witness)
+            if changes <= _FEW * len(base):
+                break
+        return data, start
 
     def filled(self, x: Floats) -> Floats:
         """Other rows of the same columns, with their gaps filled."""

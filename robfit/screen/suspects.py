@@ -17,6 +17,8 @@ _UNUSUAL = 2.0  # the normal score from which a column speaks against a cell
 _MOST_GAIN = 4.0  # by which the rest of the row can multiply that score
 _CHANCE = 1e-3  # of finding something amiss in normal columns
 _WRONG_RANGE = 7.0  # in SDs: the scale of the Cauchy law of wrong cells
+_NEAR = 3.5  # in SDs: the usual size of the other wrong cells
+_SHARE_CELLS = 20_000  # from which the shares of wrong cells are estimated
 _LONG_TAILS = 0.004  # the share of right cells that look wrong, in real data
 _GROSS, _GROSS_ODDS = 7.0, -1.0  # a score, and the least log odds beyond it
 _ABSURD, _CODE_ODDS = 1e4, 3.0  # SDs, from which a cell has the log odds of a code
@@ -77,8 +79,6 @@ class Suspects:
             before, wrong = wrong, found.marked(coded, found.odds > 0)
             if np.count_nonzero(wrong != before) <= _SETTLED * np.count_nonzero(wrong):
                 break
-            if not filler.law.relates and len(base) > 100:  # then a second look shows no more
-                break
         return found, filler
 
     @classmethod
@@ -107,11 +107,10 @@ class Suspects:
         right = (
             np.exp(-np.square(alone * gain) / 2) * tails.slopes(values, columns) * np.fmax(gain, 1)
         )
-        wrong = 1 / (np.pi * _WRONG_RANGE * unit * (1 + np.square(steps / unit / _WRONG_RANGE)))
-        ratios = right / np.sqrt(2 * np.pi) / np.maximum(wrong, 1e-300)
+        right, wrong = right * unit / np.sqrt(2 * np.pi), _wrong_densities(steps / unit)
         codes, cells = coded[rows, columns], len(base) * int(filler.layout.tested.sum())
-        natural = _recurring(base, rows, columns, ratios < 1)
-        odds = _log_odds(np.where(codes | natural | np.isnan(ratios), np.inf, ratios), cells)
+        natural = _recurring(base, rows, columns, right < wrong.max(axis=0))
+        odds = _log_odds(np.where(codes | natural | np.isnan(right), np.inf, right), wrong, cells)
         gross = alone * np.minimum(gain, 1) > _GROSS
         absurd = codes | ((steps > _ABSURD * unit) & ~(alone < _GROSS))
         odds = np.where(absurd, _CODE_ODDS, np.where(gross, np.maximum(odds, _GROSS_ODDS), odds))
@@ -156,9 +155,19 @@ def _outlying_rows(far: Bools, width: int) -> Bools:
     return outlying
 
 
-def _log_odds(ratios: Floats, cells: int) -> Floats:
-    """From each cell's density if it is right over that if it is wrong; the share is estimated."""
-    share, telling = 0.01, ratios[ratios < 1]
-    for _ in range(10):
-        share = max(np.sum(share / (share + telling)), 1) / cells
-    return np.log(share / (ratios + _LONG_TAILS))
+def _wrong_densities(sizes: Floats) -> Floats:
+    """At so many SDs from the centre: of gross errors, and of those just beyond the bulk."""
+    gross = 1 / (np.pi * _WRONG_RANGE * (1 + np.square(sizes / _WRONG_RANGE)))
+    near = np.exp(-np.square(sizes - _NEAR) / 2) / np.sqrt(8 * np.pi)
+    return np.fmax([gross, near], 1e-300)
+
+
+def _log_odds(right: Floats, wrong: Floats, cells: int) -> Floats:
+    """From each cell's densities. The shares of the two kinds of error are estimated by EM."""
+    right = right + _LONG_TAILS * wrong.sum(axis=0)
+    some = slice(None, None, len(right) // _SHARE_CELLS + 1)
+    ratios, shares = wrong[:, some] / right[some], np.full(2, 0.02)
+    for _ in range(20):
+        parts = shares[:, None] * ratios
+        shares = (parts / (1 + parts.sum(axis=0))).sum(axis=1) * some.step / cells
+    return np.log(np.maximum(shares, _LONG_TAILS / 10) @ wrong / right)

@@ -90,6 +90,7 @@ def _design(old: Design) -> Design:
 
 def _call(old: Any, design: Design) -> Call:
     call = _as(Call, old)
+    call = replace(call, options={"na_action": "drop"} | call.options)  # the default then
     try:
         call = call.made(design)
     except (InputError, LookupError):  # the caller had changed the data before pickling the fit

@@ -24,7 +24,7 @@ def fitted(case, reweight=True, seed=0):
     if case["lambda"]:
         options = {"penalty": "lasso", "lam": case["lambda"], "standardize": False}
     loss = robfit.Trimmed(h=case["h"], reweight=reweight)
-    return robfit.fit(case["formula"], data, loss=loss, seed=seed, **options)
+    return robfit.fit(case["formula"], data, loss=loss, seed=seed, na_action="drop", **options)
 
 
 def assert_equal(coef, expected):
