@@ -14,6 +14,7 @@ from robfit.screen.normal import cells_of, rounds
 from robfit.screen.tails import MOST_ROWS, Tails, coded_cells, column_ends, learning_rows, without
 
 _UNUSUAL = 2.0  # the normal score from which a column speaks against a cell
+_OUTER = 1.5  # the same, once the rest of the row is known to predict it
 _MOST_GAIN = 4.0  # by which the rest of the row can multiply that score
 _CHANCE = 1e-3  # of finding something amiss in normal columns
 _WRONG_RANGE = 7.0  # in SDs: the scale of the Cauchy law of wrong cells
@@ -65,14 +66,15 @@ class Suspects:
         tested, coded = layout.tested[layout.base], np.zeros(base.shape, dtype=bool)
         coded[coded_cells(base, np.where(tested, column_ends(base), 0))] = True
         wrong, whole = coded, None
-        for _ in range(rounds(base.size, _MOST_ROUNDS)):
+        for turn in range(rounds(base.size, _MOST_ROUNDS)):
             rest = without(base, wrong)
             tails = Tails.of(rest)
             out, fenced = np.isnan(rest), tails.fenced_off(base) & tested
             if whole is None:
                 whole = _outlying_rows(tails.beyond(rest, FAR) & tested, int(tested.sum()))
                 rest[fenced] = np.nan
-            filler, far = Filler.of(rest, layout, tails), tails.beyond(base, _UNUSUAL) & tested
+            filler = Filler.of(rest, layout, tails)
+            far = tails.beyond(base, _OUTER if turn and filler.law.relates else _UNUSUAL) & tested
             far |= fenced
             far[whole] = False
             found = cls._judged(base, out, coded | far, coded, tails, filler)

@@ -33,6 +33,6 @@ def draw_cells(ax: Axes, cells: pd.DataFrame, index: pd.Index, most: int) -> Non
             (marks[reason],) = ax.plot(cells["row"].to_numpy()[own], lines[own], **style)
     ax.set_yticks(np.arange(len(names)), list(map(canvas.name, names)), **canvas.LITERAL)
     ax.set(xlim=(-0.02 * len(index), 1.02 * len(index)), ylim=(len(names) - 0.5, -0.5))
-    places = np.unique(np.linspace(0, len(index) - 1, 5).astype(int))
+    places = np.unique(np.linspace(0, len(index) - 1, 3).astype(int))
     ax.set_xticks(places, list(map(canvas.name, index[places])), **canvas.LITERAL)
     canvas.legend(ax, list(marks.values()), list(marks))
