@@ -90,8 +90,9 @@ class Screen:
 
 
 def _restarted(data: Data, settings: Settings, start: Start, witness: Witness) -> Start:
-    """Where a few strong terms left nothing to explain, they are only refitted."""
-    if start.learned is None and settings.learns and data.factors.any() and witness.is_sure:
+    """Where, in a linear model, a few strong terms left nothing to explain, they are only refitted."""
+    plain = settings.learns and settings.family.linear and data.clusters is None
+    if plain and start.learned is None and data.factors.any() and witness.is_sure:
         return uneven(data, settings, refine(data, settings, start.fit.coef, settings.family))
     return initial_estimate(data, settings)
 
