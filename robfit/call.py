@@ -51,7 +51,7 @@ class Call:
     def design(self) -> Design:
         names = _MATRIX_OPTIONS if self.matrix else _FORMULA_OPTIONS
         check_names(self.options, [*NAMES, *names, "cluster"])
-        own = {name: self.options[name] for name in names if name in self.options}
+        own: dict[str, Any] = {name: self.options[name] for name in names if name in self.options}
         own = {"na_action": "auto", "penalized": penalty_of(self.options).penalizes} | own
         if self.matrix:
             return from_matrix(self.data, self.y, **own)

@@ -90,7 +90,7 @@ class Screen:
 
 
 def _restarted(data: Data, settings: Settings, start: Start, witness: Witness) -> Start:
-    """Where, in a linear model, a few strong terms left nothing to explain, they are only refitted."""
+    """A linear model whose few strong terms left nothing to explain is only refitted."""
     plain = settings.learns and settings.family.linear and data.clusters is None
     if plain and start.learned is None and data.factors.any() and witness.is_sure:
         return uneven(data, settings, refine(data, settings, start.fit.coef, settings.family))
