@@ -52,7 +52,8 @@ class Call:
         names = _MATRIX_OPTIONS if self.matrix else _FORMULA_OPTIONS
         check_names(self.options, [*NAMES, *names, "cluster"])
         own: dict[str, Any] = {name: self.options[name] for name in names if name in self.options}
-        own = {"na_action": "auto", "penalized": penalty_of(self.options).penalizes} | own
+        own.setdefault("na_action", "auto")
+        own["penalized"] = penalty_of(self.options).penalizes
         if self.matrix:
             return from_matrix(self.data, self.y, **own)
         withheld = self.source.withheld if self.source else ()
