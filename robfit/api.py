@@ -80,8 +80,10 @@ def fit(formula: str, data: Any, **options: Any) -> Fit:
         On two classes their overall size does not matter, unless they are a table's counts.
     frequencies : str or array, optional
         Each row counts as that many copies, which may be fractional.
-    na_action : {"drop", "raise"}, default "drop"
-        What to do with a row that lacks a value that the model needs.
+    na_action : {"auto", "fill", "drop", "raise"}, default "auto"
+        What to do with a row that lacks a predictor. "fill" keeps it, with what the rest of the
+        row predicts. "auto" drops such rows if they are few, or if there is no penalty and rows
+        are plenty, and else fills. A response, weight or offset is never filled.
     seed : int, default 0
         For folds and random subsets. The same call always gives the same answer.
     n_jobs : int, default 1

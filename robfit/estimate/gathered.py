@@ -16,10 +16,14 @@ def gathered(estimate: Estimate, data: Data, origins: Ints) -> Estimate:
         return estimate
     first, cut = np.searchsorted(origins, np.arange(len(copies))), estimate.cut
     own = estimate.data.take(first)
+    if own.given is None:
+        own = replace(own, x=data.x)
+    else:  # the screen has replaced cells
+        own = replace(own, given=data.x, unweighed=data.sample)
     return replace(
         estimate,
         nobs=round(data.sample.count),
-        data=replace(own, x=data.x, sample=replace(own.sample, copies=copies)),
+        data=replace(own, sample=replace(own.sample, copies=copies)),
         sample=replace(estimate.sample.take(first), copies=copies),
         weights=np.add.reduceat(estimate.weights, first),
         eta=estimate.eta[first],
