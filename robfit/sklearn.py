@@ -27,7 +27,7 @@ __all__ = ["RobustClassifier", "RobustRegressor"]
 
 format_1.supply_classes()  # an estimator's pickle names its options' classes before its fit
 
-_ACCEPTED = {"accept_sparse": ["csr", "csc"], "dtype": np.float64}
+_ACCEPTED = {"accept_sparse": ["csr", "csc"], "dtype": np.float64, "ensure_all_finite": "allow-nan"}
 
 
 def _seed(state: Any) -> int:
@@ -62,7 +62,7 @@ class _Robust(BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
 
     def _fit(self, given: Any, X: Any, y: Any, weights: Any, options: dict[str, Any]) -> Floats:
@@ -74,16 +74,18 @@ class _Robust(BaseEstimator):
         seed, intercept = _seed(options.pop("random_state")), options.pop("fit_intercept")
         require(isinstance(intercept, bool | np.bool_), "fit_intercept", intercept, "True or False")
         weights = _checked_weights(weights)
+        options["na_action"] = "fill"  # so that every new row has a prediction
         self.fit_ = fit_matrix(X, y, frequencies=weights, intercept=intercept, seed=seed, **options)
         self.lam_ = self.fit_.lam
         return np.append([] if intercept else [0.0], self.fit_.coef)
 
     def _eta(self, X: Any) -> Floats:
         check_is_fitted(self, "coef_")
-        return (
-            validate_data(self, _readable(X), reset=False, **_ACCEPTED) @ self.coef_.ravel()
-            + self.intercept_
-        )
+        X = validate_data(self, _readable(X), reset=False, **_ACCEPTED)
+        eta = X @ self.coef_.ravel() + self.intercept_
+        if (gaps := np.isnan(eta)).any():
+            eta[gaps] = self.fit_.predict(X[gaps], type="link")
+        return eta
 
     @numerics()
     def _mean(self, eta: Floats) -> Floats:

@@ -12,6 +12,7 @@ from robfit.model.data import Data
 from robfit.model.settings import Settings
 from robfit.objective.scales import reweighted_scale
 from robfit.parallel import run_tasks
+from robfit.screen.stage import screened_fold
 from robfit.solvers.base import ROUGH
 from robfit.start.dense import reconsidered
 from robfit.start.initial import initial_estimate
@@ -108,7 +109,7 @@ def _start(shared: Shared, task: tuple[int, Standard]) -> tuple[Start, bool]:
     """
     (data, settings, fold_of), (fold, standard) = shared, task
     rows = fold_of != fold
-    train = data.take(rows)
+    train = screened_fold(data, settings, ~rows)[0]
     start = initial_estimate(train, settings, quick=True)
     if settings.family.linear and not settings.convex:  # or a longer search would end alike
         if standard.dense and not standard.met(train, rows, start):
@@ -122,7 +123,7 @@ def _start(shared: Shared, task: tuple[int, Standard]) -> tuple[Start, bool]:
 def _held_out(shared: Shared, task: tuple[int, Start, Floats, Ends]) -> Floats:
     """The fold's linear predictor at each lambda, fitted on the other rows at the common scale."""
     (data, settings, fold_of), (fold, start, grid, ends) = shared, task
-    train, test = data.take(fold_of != fold), data.take(fold_of == fold)
+    train, test = screened_fold(data, settings, fold_of == fold)
     problem = penalized_problem(train, settings, start)
     refitted = problem.relaxer()
 
