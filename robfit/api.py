@@ -103,9 +103,8 @@ def fit(formula: str, data: Any, **options: Any) -> Fit:
     Warns
     -----
     RobfitWarning
-        If the solver does not converge, the classes are separated, ties in a continuous response
-        take over the fit, over a quarter of the rows are incomplete, a label is spelt in two ways,
-        or a row holds the totals of the others.
+        If the solver does not converge, the classes are separated, over a quarter of the rows are
+        dropped, a label is spelt in two ways, or a row holds the totals of the others.
 
     See Also
     --------

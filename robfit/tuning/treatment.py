@@ -16,6 +16,7 @@ from robfit.objective.families import Gaussian
 from robfit.objective.losses import Classical, Huber
 from robfit.objective.penalties import SCAD
 from robfit.objective.sample import Sample
+from robfit.screen.stage import Screen
 from robfit.start.initial import initial_estimate
 from robfit.tuning.ebic import EBIC
 
@@ -36,8 +37,10 @@ def with_treatments(data: Data, design: Design, settings: Settings) -> Data:
     ]
     controls = np.flatnonzero(~treated & ~np.isin(term_of, crossed))
     factors = np.where(treated, 0, data.factors)
-    for column in data.columns_of(treated) if data.factors[controls].any() else ():
-        factors[controls[_predictors(data, controls, data.x[:, column - 1], settings)]] = 0
+    if data.factors[controls].any():
+        filled = Screen.of(data, settings).data
+        for values in filled.x.T[data.columns_of(treated) - 1]:
+            factors[controls[_predictors(filled, controls, values, settings)]] = 0
     return replace(data, factors=factors)
 
 

@@ -128,3 +128,13 @@ def test_a_treatment_keeps_the_terms_that_predict_it(binary):
     assert {"dose", "x0", "x1", "x5"} <= set(fit.support) and len(fit.support) < 7
     with pytest.raises(robfit.InputError, match=r"treatment names 'dos'.*'dose'"):
         fit.update(treatment="dos")
+
+
+def test_a_treatment_is_modelled_on_the_screened_cells():
+    rng = np.random.default_rng(0)
+    x = pd.DataFrame(rng.normal(size=(300, 10))).add_prefix("x")
+    x["dose"] = 1.5 * x["x0"] + rng.normal(size=300)
+    y = 0.05 * x["x0"] + x["x5"] + rng.normal(size=300)
+    spoilt = x.mask(rng.random(x.shape) < 0.05).mask(rng.random(x.shape) < 0.02, -999)
+    fit = robfit.fit("y ~ .", spoilt.assign(y=y), treatment="dose")
+    assert fit.nobs == 300 and set(fit.support) == {"dose", "x0", "x5"}
