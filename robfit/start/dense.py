@@ -164,7 +164,8 @@ def wider_rows(
 def _borne_out(data: Data, fit: Judged) -> bool:
     """Do the rejected rows' responses follow their predictions, only further out?
 
-    A cluster of wrong rows may lie in that direction too, but not row by row.
+    A cluster of wrong rows may lie in that direction too, but not row by row. Rows whose
+    predictors are all off by as much follow row by row, but not in direction.
     """
     sample, rejected = data.sample, fit.kept < 0.5
     if rejected.sum() < 3:
@@ -172,7 +173,9 @@ def _borne_out(data: Data, fit: Judged) -> bool:
     centre = sample.offset + np.median(sample.y - sample.offset)
     observed, predicted = (sample.y - centre)[rejected], (fit.held_out - centre)[rejected]
     share = observed @ predicted / (observed @ observed)
-    return bool(np.corrcoef(observed, predicted)[0, 1] > _ALIGNED and _PART < share < 1)
+    cosine = share * np.linalg.norm(observed) / np.linalg.norm(predicted)
+    aligned = np.minimum(np.corrcoef(observed, predicted)[0, 1], cosine) > _ALIGNED
+    return bool(aligned and _PART < share < 1)
 
 
 def _dense_start(data: Data, fit: Judged, sparse: Start) -> Start:

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 import robfit
+from tests.support.scenarios import SCENARIOS, error_and_oracle
 from tests.support.small_models import FORMULA, small_frame
 
 
@@ -138,3 +139,11 @@ def test_a_treatment_is_modelled_on_the_screened_cells():
     spoilt = x.mask(rng.random(x.shape) < 0.05).mask(rng.random(x.shape) < 0.02, -999)
     fit = robfit.fit("y ~ .", spoilt.assign(y=y), treatment="dose")
     assert fit.nobs == 300 and set(fit.support) == {"dose", "x0", "x5"}
+
+
+def test_rows_with_shifted_predictors_do_not_pass_for_a_dense_model():
+    """Their responses follow their predictions row by row, at a distance."""
+    for run in range(50, 85):
+        sample = SCENARIOS["masked_few_columns"](np.random.default_rng([0, run]))
+        score = error_and_oracle(sample)
+        assert score.error < 4 * score.oracle
