@@ -32,7 +32,6 @@ SETS = [
     ("DAAG", "ais", "hg", ["sport"]),
     ("robustbase", "toxicity", "toxicity", []),
     ("AER", "HousePrices", "price", []),
-    ("modeldata", "permeability_qsar", "permeability", []),
 ]
 
 
