@@ -18,6 +18,7 @@ SELF_FITTED = 1 - 1e-8  # a row with more leverage than this has no residual but
 _HEAVIEST = 100  # of so many rows or clusters, the residuals' correlations are counted
 _MOST_CELLS = 1500  # clusters times contrasts
 _LEAST_OWN = 0.02  # of a row's variance, so much at least is not its cluster's
+_BATCH = 32  # directions for one pass over the rows
 _AMPLE = 300  # degrees of freedom beyond which those correlations change no interval
 
 
@@ -63,9 +64,9 @@ class Rows:
         """The mean of its estimate."""
         return (self.u.T / np.minimum(self._left, 1)) @ self.u
 
-    def freedom(self, directions: Floats) -> float:
-        """For columns of directions whose estimated covariance has the mean I."""
-        a, q, left = self.u @ directions, directions.shape[1], self._left
+    def freedom(self, directions: Floats, a: Floats) -> float:
+        """For columns of directions whose estimated covariance has the mean I, and a = u @ them."""
+        q, left = directions.shape[1], self._left
         shares = np.einsum("ij,ij->i", a, a) / left
         copies = np.broadcast_to(np.maximum(self.copies, 1), len(left))
         spread = shares / copies @ shares
@@ -132,9 +133,9 @@ class Clusters:
             total -= np.tensordot(u, fitted, ((0, 1), (0, 1))) + cross + cross.T
         return self.factor * total
 
-    def freedom(self, directions: Floats) -> float:
+    def freedom(self, directions: Floats, a: Floats) -> float:
         directions, q = directions * np.sqrt(self.factor), directions.shape[1]
-        a, m = self.u @ directions, self._v @ directions
+        a, m = a * np.sqrt(self.factor), self._v @ directions
         shares = np.square(m).sum(axis=1) + np.bincount(self.codes, np.einsum("ij,ij->i", a, a))
         if shares @ shares * _AMPLE < q:
             return q * (q + 1) / 2 / (shares @ shares)
@@ -167,7 +168,8 @@ class Clusters:
         mean = self.factor * (true - np.sum((t @ wider._kept + 2 * m[:, None] * wider._v) * t))
         if not mean > (1 - SELF_FITTED) * true:
             return np.nan, np.nan
-        return float(mean / true), wider.freedom(direction[:, None] / np.sqrt(mean))
+        unit = direction[:, None] / np.sqrt(mean)
+        return float(mean / true), wider.freedom(unit, wider.u @ unit)
 
 
 Units = Rows | Clusters
@@ -181,11 +183,13 @@ def _largest(values: Floats, count: int) -> Ints:
     )
 
 
-def _joint(units: Units, directions: Floats) -> tuple[Floats, float]:
+def _joint(units: Units, directions: Floats, a: Floats | None = None) -> tuple[Floats, float]:
     """For rows of directions, what `Wald.joint_reference` returns.
 
     It is NaN if the residuals say nothing of some combination of them.
+    `a` has u times each direction, as rows.
     """
+    a = directions @ units.u.T if a is None else a
     sizes = np.abs(directions).max(axis=1, initial=1e-300)
     directions = directions / sizes[:, None]
     white = root_of_inverse(directions @ units.true @ directions.T)
@@ -196,13 +200,19 @@ def _joint(units: Units, directions: Floats) -> tuple[Floats, float]:
     unbias = (vectors / np.sqrt(biases)) @ vectors.T
     count = np.sum(np.ones(len(units.u)) * (units.copies if isinstance(units, Rows) else 1))
     most = max(count - units.u.shape[1], 1) + len(biases) - 1
-    freedom = float(np.clip(units.freedom(axes @ unbias), 1, most))
+    freedom = float(
+        np.clip(units.freedom(axes @ unbias, a.T.dot(white @ unbias / sizes[:, None])), 1, most)
+    )
     return sizes[:, None] * np.linalg.solve(white.T, unbias @ white.T) / sizes, freedom
 
 
 def _singly(units: Units, directions: Floats) -> tuple[Floats, Floats]:
     """For each row of directions, 1 over the root of the bias, and the degrees of freedom."""
-    laws = [_joint(units, direction[None]) for direction in directions]
+    laws = [
+        _joint(units, direction[None], a[None])
+        for batch in np.split(directions, range(_BATCH, len(directions), _BATCH))
+        for direction, a in zip(batch, batch @ units.u.T, strict=True)
+    ]
     return np.array([law[0].item() for law in laws]), np.array([law[1] for law in laws])
 
 
