@@ -1,0 +1,99 @@
+"""A fit with fixed effects, from top to bottom.
+
+The terms and lambda are chosen on the demeaned columns, with the start's effects as an offset.
+For least squares that is exact, and otherwise to first order. The chosen fit is then solved
+together with the effects.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from robfit.absorb.start import absorbed_start, demeaned, within
+from robfit.arrays import Floats
+from robfit.design import Design
+from robfit.estimate.finish import finished
+from robfit.estimate.record import Estimate
+from robfit.matrix.groups import Equations, Groups
+from robfit.matrix.solution import Solution
+from robfit.model.absorbing import AbsorbingRefitter, alternated, holding_weights, with_offset
+from robfit.model.data import Data
+from robfit.model.refit import Refit
+from robfit.objective.datafit import DataFit
+from robfit.objective.datafits import datafit_for
+from robfit.objective.families import Family
+from robfit.options import Options
+from robfit.solvers.base import EXACT
+from robfit.tuning.alphas import best_choice
+from robfit.tuning.rules import Choice
+from robfit.tuning.treatment import with_treatments
+
+_LEAST_UNITS = 30  # fewer groups are large ones, whose rows hardly depend on each other's errors
+
+
+def absorbed(design: Design, data: Data, options: Options) -> Estimate:
+    assert design.grouping is not None
+    groups, settings = Groups(design.grouping.codes), options.settings
+    data = with_treatments(within(data, groups), design, settings)
+    if data.units is None and data.clusters is None and groups.sizes.max() >= _LEAST_UNITS:
+        data = replace(data, units=groups.codes[groups.order[0]])  # demeaned rows are dependent
+    data, fixed, start = absorbed_start(data, groups, settings)
+    choice = _settled(best_choice(options.rule, data, fixed, start), groups, start.family)
+    estimate = finished(choice)
+    estimate = replace(estimate, settings=replace(estimate.settings, scale=settings.scale))
+    return _with_effects(_refitted(estimate, groups), groups, design)
+
+
+def _settled(choice: Choice, groups: Groups, family: Family) -> Choice:
+    """The choice, with the effects of its own penalized solution in the offset."""
+    problem, lam = choice.problem, choice.solution.lam
+
+    def solve(datafit: DataFit, coef: Solution, tolerance: float) -> Refit:
+        solver = replace(problem, datafit=datafit).solver(coef)
+        return Refit(problem.columns.to_data(solver.solve(lam, tolerance)), solver.eta, 0)
+
+    datafit = datafit_for(family, problem.datafit.loss, problem.datafit.sample)
+    eta = problem.columns.predict(choice.solution, datafit.sample.offset)
+    coef = problem.columns.to_data(choice.solution)
+    fit, offset = alternated(groups, datafit, solve, coef, eta, EXACT)
+    data = replace(problem.data, sample=replace(problem.data.sample, offset=offset))
+    problem = replace(problem, data=data, datafit=with_offset(datafit, offset))
+    return Choice(problem, problem.columns.from_data(fit.coef), choice.path)
+
+
+def _refitted(estimate: Estimate, groups: Groups) -> Estimate:
+    """A refit has effects of its own, and a classical scale their degrees of freedom less."""
+    settings, data = estimate.settings, replace(estimate.data, groups=groups)
+    if not estimate.shrunk:
+        refitter = AbsorbingRefitter(data, estimate.slopes + 1, estimate.weights)
+        refit = refitter.stabilized if estimate.separated else refitter.fit
+        fit = refit(estimate.datafit, estimate.coef, EXACT)
+        penalized = estimate.penalized if fit.coef.lam else fit.coef
+        estimate = replace(estimate, coef=fit.coef, eta=fit.eta, penalized=penalized)
+    if not settings.loss.robust and settings.scale is None:
+        rank = min(len(estimate.coef.support) + groups.rank, estimate.nobs - 1)
+        family = estimate.family.estimated(settings.loss, estimate.sample, estimate.eta, rank)
+        estimate = replace(estimate, family=family)
+    return replace(estimate, data=data)
+
+
+def _with_effects(estimate: Estimate, groups: Groups, design: Design) -> Estimate:
+    """With the effects in the data's units, and the columns as the influence function has them."""
+    coef, eta = estimate.coef, estimate.eta
+    data = demeaned(
+        estimate.data, groups, holding_weights(groups, estimate.datafit, eta), coef, eta
+    )
+    return replace(
+        estimate,
+        data=data,
+        sample=replace(estimate.sample, offset=data.sample.offset),
+        has_offset=bool(design.offset.any()),
+        effects=_separated(groups, eta - design.offset - coef.predict(design.x)),
+    )
+
+
+def _separated(groups: Groups, total: Floats) -> list[Floats]:
+    """Each factor's effects, from their sum in each row. Later factors have 0 at the first level."""
+    effects = Equations(groups, np.ones(len(total))).solve(groups.sums(total)[:, None])[:, 0]
+    first, *later = np.split(effects, np.cumsum(groups.sizes)[:-1])
+    return [first + sum(each[0] for each in later), *(each - each[0] for each in later)]

@@ -1,0 +1,176 @@
+"""The indicator columns D of some factors, known only by the rows' codes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from robfit.arrays import Floats, Ints
+
+_MOST_DENSE = 1500  # levels, beside those of the largest factor, whose equations are inverted
+_MOST_ITERATIONS = 10_000
+_FLAT = 1e-11  # a direction with this share of its diagonal curvature, or less, has none
+_BLOCK_CELLS = 1 << 21
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Arrays of effects have a row for each level, factor after factor."""
+
+    codes: Ints  # (factors, rows), from 0; every level has a row
+
+    @cached_property
+    def sizes(self) -> Ints:
+        return self.codes.max(axis=1) + 1
+
+    @cached_property
+    def order(self) -> Ints:
+        """The factors, from that with the most levels."""
+        return np.argsort(-self.sizes, kind="stable")
+
+    @cached_property
+    def indicators(self) -> sparse.csr_array:
+        """D."""
+        (count, n), firsts = self.codes.shape, np.cumsum(self.sizes) - self.sizes
+        places = (self.codes.T + firsts).astype(np.int32).ravel()
+        ends = np.arange(0, count * n + 1, count, dtype=np.int32)
+        return sparse.csr_array((np.ones(count * n), places, ends), (n, self.sizes.sum()))
+
+    @cached_property
+    def largest(self) -> np.ndarray:
+        """Which levels are those of the largest factor."""
+        return np.repeat(np.arange(len(self.sizes)) == self.order[0], self.sizes)
+
+    @cached_property
+    def others(self) -> "Groups":
+        return Groups(np.delete(self.codes, self.order[0], axis=0))
+
+    def sums(self, values: Floats) -> Floats:
+        """D' values."""
+        return self.indicators.T @ values
+
+    def crossed(self, weights: Floats) -> sparse.coo_array:
+        """The weight that each level of the largest factor shares with each of the others'."""
+        others, first = self.others, self.order[0]
+        if (count := len(others.sizes)) > 1:
+            rows, weights = np.repeat(self.codes[first], count), np.repeat(weights, count)
+        else:
+            rows = self.codes[first]
+        shape = self.sizes[first], others.sizes.sum()
+        return sparse.coo_array((weights, (rows, others.indicators.indices)), shape)
+
+    @cached_property
+    def rank(self) -> int:
+        """Of D. With three or more large factors it is an upper bound."""
+        first, ones = int(self.sizes.max()), np.ones(self.codes.shape[1])
+        if len(self.sizes) == 1:
+            return first
+        if len(self.sizes) > 2 and self.others.sizes.sum() <= _MOST_DENSE:
+            return first + Equations(self, ones).root().shape[1]
+        rank, rows = first, self.codes[self.order[0]]
+        for codes, size in zip(self.others.codes, self.others.sizes, strict=True):
+            links = sparse.coo_array((ones, (rows, codes + first)), (first + size,) * 2)
+            rank += size - connected_components(links, directed=False)[0]
+        return int(rank)
+
+    def demeaned(self, values: Floats, weights: Floats) -> Floats:
+        """The columns less their weighted regression on D. A level without weight is left alone."""
+        equations, result = Equations(self, weights), np.array(values, order="F")
+        step = max(1, _BLOCK_CELLS // 2 // len(weights))
+        for first in range(0, result.shape[1], step):
+            block = result[:, first : first + step]
+            block -= self.indicators @ equations.solve(self.sums(block * weights[:, None]))
+        return result
+
+    def polished(self, values: Floats, sweeps: int) -> Floats:
+        """Tukey's median polish of the columns, which begins and ends with the largest factor."""
+        result, order = np.array(values, order="F"), self.order.tolist()
+        for factor in order[:1] + (order[1:] + order[:1]) * sweeps * (len(order) > 1):
+            levels = pd.Categorical.from_codes(self.codes[factor], pd.RangeIndex(self.sizes[factor]))
+            medians = pd.DataFrame(result, copy=False).groupby(levels, observed=False).median()
+            result -= medians.to_numpy().T.take(self.codes[factor], axis=1).T
+        return result
+
+    def leverages(self, weights: Floats) -> Floats:
+        """The diagonal of D's weighted hat matrix.
+
+        If the other factors have very many levels too, their part is shared out by the rows'
+        weights within those levels, so that the trace is the rank.
+        """
+        equations, codes = Equations(self, weights), self.codes[self.order[0]]
+        own = weights * equations.inverse[self.largest][codes]
+        if len(self.sizes) == 1:
+            return own
+        rest = self.others.indicators
+        if rest.shape[1] > _MOST_DENSE:
+            shares = weights * (rest @ equations.inverse[~self.largest])
+            shares *= (self.rank - self.sizes.max()) / (shares @ (1 - own))
+            return own + (1 - own) * np.minimum(shares, 1)
+        root, squares = equations.root(), np.zeros(len(weights))
+        means = equations.crossed.tocsr() * equations.inverse[self.largest, None]
+        step = max(1, _BLOCK_CELLS // len(weights))
+        for first in range(0, root.shape[1], step):
+            part = root[:, first : first + step]
+            squares += np.square(rest @ part - (means @ part)[codes]).sum(axis=1)
+        return own + weights * squares
+
+
+class Equations:
+    """(D' diag(weights) D + diag(added)) a = b.
+
+    The largest factor is eliminated exactly, and conjugate gradients solve for the others.
+    """
+
+    def __init__(self, groups: Groups, weights: Floats, added: Floats | float = 0.0) -> None:
+        self._largest, totals = groups.largest, groups.sums(weights)
+        diagonal = totals + added
+        self.inverse = np.divide(1, diagonal, out=np.zeros(len(totals)), where=diagonal > 1e-300)
+        if not self._largest.all():
+            self.crossed, others = groups.crossed(weights), groups.others
+            self._own = sparse.diags_array(diagonal[~self._largest], format="csr")
+            if len(others.sizes) > 1:
+                gram = others.indicators.T @ (others.indicators * weights[:, None])
+                self._own += gram - sparse.diags_array(totals[~self._largest])
+
+    def solve(self, right: Floats, tolerance: float = 1e-13) -> Floats:
+        """A solution for each column of b."""
+        largest, solution = self._largest, right * self.inverse[:, None]
+        if largest.all():
+            return solution
+        least = tolerance**2 * np.einsum("ij,ij->j", right, solution)
+        others = self._descended(right[~largest] - self.crossed.T @ solution[largest], least)
+        solution[largest] -= self.inverse[largest, None] * (self.crossed @ others)
+        solution[~largest] = others
+        return solution
+
+    def _descended(self, residual: Floats, least: Floats) -> Floats:
+        """Conjugate gradients on the Schur complement, scaled by the levels' weights."""
+        first, scaling = self.inverse[self._largest, None], self.inverse[~self._largest, None]
+        solution, direction, back = np.zeros(residual.shape), scaling * residual, self.crossed.T
+        size = np.einsum("ij,ij->j", residual, direction)
+        going = size > least
+        for _ in range(_MOST_ITERATIONS):
+            if not going.any():
+                break
+            own = self._own @ direction
+            product = own - back @ (first * (self.crossed @ direction))
+            curvature = np.einsum("ij,ij->j", direction, product)
+            going &= curvature > _FLAT * np.abs(np.einsum("ij,ij->j", direction, own))
+            step = np.divide(size, curvature, out=np.zeros(len(size)), where=going)
+            solution += step * direction
+            residual -= step * product
+            before, size = size, np.einsum("ij,ij->j", residual, scaling * residual)
+            going &= size > least
+            ratio = np.divide(size, before, out=np.zeros(len(size)), where=going)
+            direction = scaling * residual + ratio * direction
+        return solution
+
+    def root(self) -> Floats:
+        """R with R R' an inverse of the Schur complement, and a column for each of its rank."""
+        crossed, scaling = self.crossed.tocsr(), np.sqrt(self.inverse[~self._largest, None])
+        schur = self._own - crossed.T @ (crossed * self.inverse[self._largest, None])
+        values, vectors = np.linalg.eigh(scaling * schur.toarray() * scaling.T)
+        return scaling * vectors[:, values > _FLAT] / np.sqrt(values[values > _FLAT])
