@@ -9,12 +9,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from robfit.absorb.start import absorbed_start, demeaned, within
+from robfit.absorb.start import absorbed_start, demeaned, identified
 from robfit.arrays import Floats
 from robfit.design import Design
 from robfit.estimate.finish import finished
 from robfit.estimate.record import Estimate
-from robfit.matrix.groups import Equations, Groups
+from robfit.matrix.groups import Groups
 from robfit.matrix.solution import Solution
 from robfit.model.absorbing import AbsorbingRefitter, alternated, holding_weights, with_offset
 from robfit.model.data import Data
@@ -25,7 +25,7 @@ from robfit.objective.families import Family
 from robfit.options import Options
 from robfit.solvers.base import EXACT
 from robfit.tuning.alphas import best_choice
-from robfit.tuning.rules import Choice
+from robfit.tuning.rules import Choice, Fixed
 from robfit.tuning.treatment import with_treatments
 
 _LEAST_UNITS = 30  # fewer groups are large ones, whose rows hardly depend on each other's errors
@@ -34,17 +34,29 @@ _LEAST_UNITS = 30  # fewer groups are large ones, whose rows hardly depend on ea
 def absorbed(design: Design, data: Data, options: Options) -> Estimate:
     assert design.grouping is not None
     groups, settings = Groups(design.grouping.codes), options.settings
-    data = with_treatments(within(data, groups), design, settings)
+    data, within = identified(data, groups)
+    data = replace(data, factors=with_treatments(within, design, settings).factors)
+    del within
     if data.units is None and data.clusters is None and groups.sizes.max() >= _LEAST_UNITS:
         data = replace(data, units=groups.codes[groups.order[0]])  # demeaned rows are dependent
     data, fixed, start = absorbed_start(data, groups, settings)
-    choice = _settled(best_choice(options.rule, data, fixed, start), groups, start.family)
+    choice = _dispersed(best_choice(options.rule, data, fixed, start), start.family)
+    # A rule's lambda lies where the next term is about to enter, which other effects could let in.
+    if isinstance(options.rule, Fixed) or not choice.problem.settings.relax:
+        choice = _settled(choice, groups)
     estimate = finished(choice)
     estimate = replace(estimate, settings=replace(estimate.settings, scale=settings.scale))
     return _with_effects(_refitted(estimate, groups), groups, design)
 
 
-def _settled(choice: Choice, groups: Groups, family: Family) -> Choice:
+def _dispersed(choice: Choice, family: Family) -> Choice:
+    """Under the start's dispersion: any that the rule has found did not allow for the effects."""
+    problem = choice.problem
+    datafit = datafit_for(family, problem.datafit.loss, problem.datafit.sample)
+    return replace(choice, problem=replace(problem, datafit=datafit))
+
+
+def _settled(choice: Choice, groups: Groups) -> Choice:
     """The choice, with the effects of its own penalized solution in the offset."""
     problem, lam = choice.problem, choice.solution.lam
 
@@ -52,7 +64,7 @@ def _settled(choice: Choice, groups: Groups, family: Family) -> Choice:
         solver = replace(problem, datafit=datafit).solver(coef)
         return Refit(problem.columns.to_data(solver.solve(lam, tolerance)), solver.eta, 0)
 
-    datafit = datafit_for(family, problem.datafit.loss, problem.datafit.sample)
+    datafit = problem.datafit
     eta = problem.columns.predict(choice.solution, datafit.sample.offset)
     coef = problem.columns.to_data(choice.solution)
     fit, offset = alternated(groups, datafit, solve, coef, eta, EXACT)
@@ -93,7 +105,7 @@ def _with_effects(estimate: Estimate, groups: Groups, design: Design) -> Estimat
 
 
 def _separated(groups: Groups, total: Floats) -> list[Floats]:
-    """Each factor's effects, from their sum in each row. Later factors have 0 at the first level."""
-    effects = Equations(groups, np.ones(len(total))).solve(groups.sums(total)[:, None])[:, 0]
+    """Each factor's effects, from the rows' sums. Later ones have 0 at their first level."""
+    effects = groups.regressed(total[:, None], np.ones(len(total)))[:, 0]
     first, *later = np.split(effects, np.cumsum(groups.sizes)[:-1])
     return [first + sum(each[0] for each in later), *(each - each[0] for each in later)]

@@ -13,6 +13,19 @@ from robfit.objective.glm import Poisson, QuasiPoisson
 from robfit.objective.losses import SmoothLoss
 
 _DUMMIES = "write the groups as factors before the bar, as in y ~ x + factor(firm)"
+_REFUSALS = {
+    "path": "a path is not kept whole, as each lambda has effects of its own. Use robfit.fit, "
+    "whose path has the slopes",
+    "intervals": "predictions have no standard errors or intervals, as the effects' variances "
+    "are not computed. Drop se and interval",
+    "resampling": "debiasing, the bootstrap and stability selection would take the effects as "
+    "known. Use the Wald intervals, with treatment= for a term under selection",
+    "anova": "fits are not tested against each other, as their columns are demeaned under "
+    "different weights. Use test() on the larger one",
+    "margins": "marginal effects and their plots lack the effects' variances. Read the slopes "
+    "in summary()",
+    "influence": "a new point's influence depends on the other rows of its groups. Drop newdata",
+}
 
 
 def informative(design: Design, settings: Settings) -> Design:
@@ -70,6 +83,6 @@ def _check(settings: Settings) -> None:
         )
 
 
-def refuse_with_effects(design: Design, what: str, reason: str) -> None:
+def refuse_with_effects(design: Design, what: str) -> None:
     if design.grouping is not None:
-        raise InputError(f"{what} cannot be had with fixed effects: {reason}, or {_DUMMIES}.")
+        raise InputError(f"With fixed effects, {_REFUSALS[what]}, or {_DUMMIES}.")

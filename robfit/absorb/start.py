@@ -11,36 +11,56 @@ from robfit.matrix.solution import Solution
 from robfit.model.data import Data
 from robfit.model.refit import Refitter
 from robfit.model.settings import Settings
-from robfit.objective.families import Family
+from robfit.objective.families import Family, typical_size
+from robfit.objective.penalties import SCAD
+from robfit.objective.scales import OUTLIER_CUTOFF
 from robfit.start.concentration import working
 from robfit.start.dense import reconsidered
+from robfit.start.extremes import saturating_rows
+from robfit.start.held_out import ROWS_A_COLUMN
 from robfit.start.initial import initial_estimate
 from robfit.start.refinement import Start, refine, row_weights
 from robfit.start.subsets import subsample
 
-_ABSORBED = 1e-9  # the share of a column's range that rounding leaves of it
+_ROUNDING = 1e-9  # the share of a column's size that demeaning may leave in place of 0
 _MOST_ROWS = 10_000  # that the search sees, unless the columns need more
 
 
-def within(data: Data, groups: Groups) -> Data:
-    """The data with demeaned columns. Those that the effects span, with other free ones, are 0."""
-    x = data.x - np.median(data.x[:: len(data.x) // _MOST_ROWS + 1], axis=0)
-    sizes, ones = np.abs(x).max(axis=0), np.ones(len(x))
-    x = groups.demeaned(x, ones)
-    x[:, np.abs(x).max(axis=0) <= _ABSORBED * sizes] = 0
-    refitter = Refitter(replace(data, x=x), data.free, ones)
-    x[:, refitter.aliased - 1] = 0
+def identified(data: Data, groups: Groups) -> tuple[Data, Data]:
+    """The data with 0 for the columns that the effects and earlier free ones span; and demeaned."""
+    x = data.x - np.quantile(_glance(data.x), 0.5, axis=0, method="lower")
+    ones = np.ones(len(x))
+    within = _cleaned(groups.demeaned(x, ones), x)
+    within[:, _largest(within) <= _ROUNDING * _largest(x)] = 0
+    refitter = Refitter(replace(data, x=within), data.free, ones)
+    within[:, refitter.aliased - 1] = 0
+    x[:, ~within.any(axis=0)] = 0
     if len(x) <= max(count := groups.rank + refitter.rank, groups.rank + 1):
         raise InputError(
             f"Too few rows: {len(x):,}, for {count:,} fixed effects and coefficients without a "
             "penalty. Give more rows, or fewer fixed effects."
         )
-    return replace(data, x=x)
+    return replace(data, x=x), replace(data, x=within)
+
+
+def _glance(x: Floats) -> Floats:
+    return x[:: len(x) // _MOST_ROWS + 1]
+
+
+def _largest(x: Floats) -> Floats:
+    return np.maximum(x.max(axis=0), -x.min(axis=0))
+
+
+def _cleaned(centred: Floats, x: Floats) -> Floats:
+    """Without the rounding errors in place of zeros, which a robust spread would take as units."""
+    for column, given in zip(centred.T, _glance(x).T, strict=True):
+        column[np.abs(column) < _ROUNDING * typical_size(given) * given.any()] = 0
+    return centred
 
 
 def demeaned(data: Data, groups: Groups, weights: Floats, coef: Solution, eta: Floats) -> Data:
     """The data with its columns demeaned under these weights, and an offset that keeps eta."""
-    x = groups.demeaned(data.x, weights)
+    x = _cleaned(groups.demeaned(data.x, weights), data.x)
     return replace(data, x=x, sample=replace(data.sample, offset=eta - coef.predict(x)))
 
 
@@ -55,30 +75,68 @@ def absorbed_start(data: Data, groups: Groups, settings: Settings) -> tuple[Data
     own, family = data.sample, settings.family
     linked = family.initial_eta(own.y, own.weights)
 
-    def centred(values: Floats, sweeps: int) -> Floats:
+    def centred(values: Floats) -> Floats:
         if settings.loss.robust:
-            return groups.polished(values, sweeps)
+            return groups.polished(values)
         return groups.demeaned(values, own.weights)
 
     def effects_at(eta: Floats) -> Floats:
-        return linked - centred((linked - eta)[:, None], 1)[:, 0]
+        return linked - centred((linked - eta)[:, None])[:, 0]
 
-    rough = replace(data, x=centred(data.x, 1), sample=replace(own, offset=effects_at(own.offset)))
-    coef = _slopes(_searched(rough, settings))
-    eta = effects_at(own.offset + coef.predict(rough.x))
+    x = _cleaned(centred(data.x), data.x)
+    rough = replace(data, x=x, sample=replace(own, offset=effects_at(own.offset)))
+    crowded = bool(data.factors.any()) and len(own) - groups.rank < ROWS_A_COLUMN * x.shape[1]
+    coef = _slopes(
+        _first_search(rough, groups, settings) if crowded else _searched(rough, settings)
+    )
+    eta = effects_at(own.offset + coef.predict(x))
+    if settings.loss.robust and not family.linear:  # judged before means blur a rare dummy's zeros
+        near = ~saturating_rows(x, np.union1d(data.free, coef.support))
+        rough = replace(rough, sample=replace(own, leverage=own.leverage * near))
     data, start = _refined(rough, groups, settings, coef, eta, family)
-    found = _searched(data, settings)
-    if not np.array_equal(found.fit.coef.support, coef.support) or _differ(data, start, found):
-        coef = _slopes(found)
+    found = _searched(_completed(data, groups, settings, start)[0] if crowded else data, settings)
+    share, variance = groups.rank / len(own), crowded * start.variance
+    if _differ(data, start, coef := _slopes(found)):
         eta = effects_at(data.sample.offset + coef.predict(data.x))
-        data, start = _refined(data, groups, settings, coef, eta, start.family)
+        second = _refined(data, groups, settings, coef, eta, start.family)
+        if _is_better(data, second[1], start):
+            data, start = second
     if found.dense and family.linear and settings.scale is None:
-        scale = found.family.scale / np.sqrt(1 - groups.rank / len(own))
-        start = replace(start, family=replace(start.family, scale=float(scale)))
+        variance = max((found.variance - share * variance) / (1 - share), found.variance / 2)
+        start = replace(start, family=replace(start.family, scale=float(np.sqrt(variance))))
+    if crowded:
+        data, start = _completed(data, groups, settings, start)
     fixed = replace(settings, scale=start.family.scale if family.has_scale else None)
     if found.learned is not None:
         start = replace(start, learned=reconsidered(data, fixed, start).learned)
     return data, fixed, start
+
+
+def _first_search(data: Data, groups: Groups, settings: Settings) -> Start:
+    """For few terms among many. One row of each group follows from the others, and is left out."""
+    codes = groups.codes[groups.order[0]]
+    rows = np.delete(np.arange(len(codes)), np.unique(codes, return_index=True)[1])
+    data = replace(data, clusters=codes[:, None])  # under which no dense fit is tried
+    return _searched(data.take(rows), replace(settings, penalty=SCAD()))
+
+
+def _completed(data: Data, groups: Groups, settings: Settings, start: Start) -> tuple[Data, Start]:
+    """With random noise in the offset, in place of that which the effects have fitted.
+
+    Demeaned errors add up to 0, so that many columns could predict each from its group's others.
+    With this noise they are independent again. It is orthogonal to the demeaned columns.
+    """
+    sample, fit = data.sample, start.fit
+    noise = np.random.default_rng(settings.seed).normal(0, start.family.scale, (len(sample), 1))
+    information = working(start.family, sample, fit.eta)[0]
+    noise /= np.sqrt(information + 1e-300)[:, None]
+    effects = groups.regressed(noise, start.weights * information / sample.weights)[:, 0]
+    shift = groups.indicators @ effects
+    if not start.family.linear:  # beyond this the link is far from linear
+        shift = np.clip(shift, -0.5, 0.5)
+    fit = replace(fit, eta=fit.eta + shift, rank=fit.rank - groups.rank)
+    data = replace(data, sample=replace(sample, offset=sample.offset + shift))
+    return data, replace(start, fit=fit)
 
 
 def _searched(data: Data, settings: Settings) -> Start:
@@ -96,11 +154,25 @@ def _slopes(start: Start) -> Solution:
     return Solution(support, start.fit.coef.at(support))
 
 
-def _differ(data: Data, start: Start, found: Start) -> bool:
-    """By more than a standard deviation of the noise, in a hundredth of the rows?"""
-    gaps = (_slopes(found).predict(data.x) - start.fit.coef.predict(data.x)) ** 2
+def _differ(data: Data, start: Start, coef: Solution) -> bool:
+    """In their terms, or by the noise's standard deviation in a hundredth of the rows?"""
+    gaps = (coef.predict(data.x) - start.fit.coef.predict(data.x)) ** 2
     precision = working(start.family, data.sample, start.fit.eta)[0] / start.family.scale**2
-    return bool(np.mean(gaps * precision > 1) > 0.01)
+    same_terms = np.array_equal(data.whole_groups(coef.support), start.fit.coef.support)
+    return bool(not same_terms or np.mean(gaps * precision > 1) > 0.01)
+
+
+def _is_better(data: Data, new: Start, old: Start) -> bool:
+    """By the capped deviance at the smaller dispersion, with EBIC's charge for each column."""
+    (n, p), family = data.x.shape, min(new, old, key=lambda start: start.variance).family
+
+    def criterion(start: Start) -> float:
+        sizes = family.deviance_residuals(data.sample, start.fit.eta) / family.scale
+        return float(
+            np.fmin(sizes**2, OUTLIER_CUTOFF**2).sum() + start.fit.rank * np.log(n * p * p)
+        )
+
+    return criterion(new) < criterion(old)
 
 
 def _refined(
@@ -108,7 +180,7 @@ def _refined(
 ) -> tuple[Data, Start]:
     def under(data: Data, weights: Floats, family: Family, coef: Solution, eta: Floats) -> Data:
         information = working(family, data.sample, eta)[0] / data.sample.weights
-        return demeaned(data, groups, weights * information, coef, eta)
+        return demeaned(data, groups, weights * information * data.sample.leverage, coef, eta)
 
     weights = row_weights(data, settings, eta, groups.rank + len(coef.support))
     data = under(data, weights, family, coef, eta)

@@ -9,10 +9,12 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from robfit.arrays import Floats, Ints
+from robfit.compiled import kernel
 
 _MOST_DENSE = 1500  # levels, beside those of the largest factor, whose equations are inverted
 _MOST_ITERATIONS = 10_000
 _FLAT = 1e-11  # a direction with this share of its diagonal curvature, or less, has none
+_PRECISE = 1e-25  # the share of a sum of squares that a regression on D may miss
 _BLOCK_CELLS = 1 << 21
 
 
@@ -38,6 +40,11 @@ class Groups:
         places = (self.codes.T + firsts).astype(np.int32).ravel()
         ends = np.arange(0, count * n + 1, count, dtype=np.int32)
         return sparse.csr_array((np.ones(count * n), places, ends), (n, self.sizes.sum()))
+
+    @property
+    def _places(self) -> np.ndarray:
+        """(rows, factors): where each row's levels stand among all the levels."""
+        return self.indicators.indices.reshape(self.codes.shape[::-1])
 
     @cached_property
     def largest(self) -> np.ndarray:
@@ -76,20 +83,26 @@ class Groups:
             rank += size - connected_components(links, directed=False)[0]
         return int(rank)
 
+    def regressed(self, values: Floats, weights: Floats) -> Floats:
+        """The effects in the weighted regression of each column on D; 0 where no row has weight."""
+        sums = np.zeros((values.shape[1], self.sizes.sum()))
+        columns, weights = np.ascontiguousarray(values.T), np.array(weights, dtype=float)
+        squares = _add_up(self._places, columns, weights, sums)
+        return Equations(self, weights).solve(sums.T, _PRECISE * squares)
+
     def demeaned(self, values: Floats, weights: Floats) -> Floats:
-        """The columns less their weighted regression on D. A level without weight is left alone."""
-        equations, result = Equations(self, weights), np.array(values, order="F")
-        step = max(1, _BLOCK_CELLS // 2 // len(weights))
-        for first in range(0, result.shape[1], step):
-            block = result[:, first : first + step]
-            block -= self.indicators @ equations.solve(self.sums(block * weights[:, None]))
+        """The residuals of those regressions."""
+        result = np.array(values, order="F")
+        _take_off(self._places, np.ascontiguousarray(self.regressed(result, weights).T), result.T)
         return result
 
-    def polished(self, values: Floats, sweeps: int) -> Floats:
+    def polished(self, values: Floats) -> Floats:
         """Tukey's median polish of the columns, which begins and ends with the largest factor."""
         result, order = np.array(values, order="F"), self.order.tolist()
-        for factor in order[:1] + (order[1:] + order[:1]) * sweeps * (len(order) > 1):
-            levels = pd.Categorical.from_codes(self.codes[factor], pd.RangeIndex(self.sizes[factor]))
+        for factor in order[:1] + (order[1:] + order[:1]) * (len(order) > 1):
+            levels = pd.Categorical.from_codes(
+                self.codes[factor], pd.RangeIndex(self.sizes[factor])
+            )
             medians = pd.DataFrame(result, copy=False).groupby(levels, observed=False).median()
             result -= medians.to_numpy().T.take(self.codes[factor], axis=1).T
         return result
@@ -118,6 +131,29 @@ class Groups:
         return own + weights * squares
 
 
+@kernel
+def _add_up(places: Ints, columns: Floats, weights: Floats, sums: Floats) -> Floats:
+    """Add each weighted column to its levels' sums, and return its weighted sum of squares."""
+    squares = np.zeros(len(columns))
+    for j in range(len(columns)):
+        total = 0.0
+        for i in range(len(weights)):
+            value = weights[i] * columns[j, i]
+            total += abs(value * columns[j, i])
+            for factor in range(places.shape[1]):
+                sums[j, places[i, factor]] += value
+        squares[j] = total
+    return squares
+
+
+@kernel
+def _take_off(places: Ints, effects: Floats, columns: Floats) -> None:
+    for j in range(len(columns)):
+        for i in range(len(places)):
+            for factor in range(places.shape[1]):
+                columns[j, i] -= effects[j, places[i, factor]]
+
+
 class Equations:
     """(D' diag(weights) D + diag(added)) a = b.
 
@@ -135,12 +171,14 @@ class Equations:
                 gram = others.indicators.T @ (others.indicators * weights[:, None])
                 self._own += gram - sparse.diags_array(totals[~self._largest])
 
-    def solve(self, right: Floats, tolerance: float = 1e-13) -> Floats:
-        """A solution for each column of b."""
+    def solve(self, right: Floats, least: Floats) -> Floats:
+        """A solution for each column of b, to within this weighted sum of squares.
+
+        The equations are singular, so iterating on rounding errors would lead far away.
+        """
         largest, solution = self._largest, right * self.inverse[:, None]
         if largest.all():
             return solution
-        least = tolerance**2 * np.einsum("ij,ij->j", right, solution)
         others = self._descended(right[~largest] - self.crossed.T @ solution[largest], least)
         solution[largest] -= self.inverse[largest, None] * (self.crossed @ others)
         solution[~largest] = others

@@ -51,12 +51,13 @@ class Steps:
         self._reach, self._last = np.minimum(self._reach, self._widest), pull
         least = np.maximum(np.abs(pull) / self._reach, self._floor * (held < self._floor / 100))
         equations = Equations(groups, curvature, np.maximum(least - held, 0))
-        step = equations.solve(pull[:, None], 1e-6)[:, 0]
+        unit = unit or self._typical(score, curvature, eta)
+        missed = equations.inverse @ (1e-6 * pull**2 + (_SETTLED / 100 * unit) ** 2)
+        step = equations.solve(pull[:, None], np.array([missed]))[:, 0]
         change = groups.indicators @ step
         if len(groups.sizes) > 1:  # levels that move together can outrun their own regions
             bound = groups.indicators @ self._reach
             change *= 1 / np.max(np.abs(change) / (2 * bound), initial=1)
-        unit = unit or self._typical(score, curvature, eta)
         return change, np.abs(pull) / (unit * self._counts), unit
 
     def _typical(self, score: Floats, curvature: Floats, eta: Floats) -> float:
