@@ -34,7 +34,7 @@ _LEAST_UNITS = 30  # fewer groups are large ones, whose rows hardly depend on ea
 def absorbed(design: Design, data: Data, options: Options) -> Estimate:
     assert design.grouping is not None
     groups, settings = Groups(design.grouping.codes), options.settings
-    data, within = identified(data, groups)
+    data, within = identified(replace(data, layout=None), groups)  # no cell is screened
     data = replace(data, factors=with_treatments(within, design, settings).factors)
     del within
     if data.units is None and data.clusters is None and groups.sizes.max() >= _LEAST_UNITS:

@@ -13,7 +13,7 @@ from robfit.model.refit import Refitter
 from robfit.model.settings import Settings
 from robfit.objective.families import Family, typical_size
 from robfit.objective.penalties import SCAD
-from robfit.objective.scales import OUTLIER_CUTOFF
+from robfit.objective.scales import NORMAL_MEDIAN, OUTLIER_CUTOFF, reweighted_scale
 from robfit.start.concentration import working
 from robfit.start.dense import reconsidered
 from robfit.start.extremes import saturating_rows
@@ -23,6 +23,10 @@ from robfit.start.refinement import Start, refine, row_weights
 from robfit.start.subsets import subsample
 
 _ROUNDING = 1e-9  # the share of a column's size that demeaning may leave in place of 0
+_FAR = 4.0  # in robust standard deviations within the groups
+_CHANCE = 0.002  # a share of far rows that is too small for them to hide each other
+_FEW_COLUMNS = 20  # that can all be fitted to judge those rows
+_MANY_FAIL = 0.2  # of the far rows, of which under 1% would by chance
 _MOST_ROWS = 10_000  # that the search sees, unless the columns need more
 
 
@@ -93,6 +97,8 @@ def absorbed_start(data: Data, groups: Groups, settings: Settings) -> tuple[Data
     if settings.loss.robust and not family.linear:  # judged before means blur a rare dummy's zeros
         near = ~saturating_rows(x, np.union1d(data.free, coef.support))
         rough = replace(rough, sample=replace(own, leverage=own.leverage * near))
+        if settings.adaptive_loss:
+            rough, coef, eta = _without_bad_leverage(rough, groups, settings, coef, eta)
     data, start = _refined(rough, groups, settings, coef, eta, family)
     found = _searched(_completed(data, groups, settings, start)[0] if crowded else data, settings)
     share, variance = groups.rank / len(own), crowded * start.variance
@@ -110,6 +116,30 @@ def absorbed_start(data: Data, groups: Groups, settings: Settings) -> tuple[Data
     if found.learned is not None:
         start = replace(start, learned=reconsidered(data, fixed, start).learned)
     return data, fixed, start
+
+
+def _without_bad_leverage(
+    data: Data, groups: Groups, settings: Settings, coef: Solution, eta: Floats
+) -> tuple[Data, Solution, Floats]:
+    """Rows that are far from their groups' medians in x are judged by a fit to the others.
+
+    An effect takes up part of a count's error, and such rows could return one by one, each bending
+    the slope towards the next. So if many of them fail, all of them are left out.
+    """
+    (n, p), sample, family = data.x.shape, data.sample, settings.family
+    few = p <= _FEW_COLUMNS and n - groups.rank > ROWS_A_COLUMN * p  # a bent slope may be near 0
+    far, factors = np.zeros(n, dtype=bool), data.factors * (not few)
+    for j in np.union1d(replace(data, factors=factors).free, coef.support) - 1:
+        far |= np.abs(data.x[:, j]) > _FAR * typical_size(data.x[:, j]) / NORMAL_MEDIAN
+    if not _CHANCE < far.mean() < 0.5:
+        return data, coef, eta
+    near = replace(data, sample=replace(sample, leverage=sample.leverage * ~far))
+    start = _refined(replace(near, factors=factors), groups, settings, coef, eta, family)[1]
+    sizes = np.abs(family.deviance_residuals(sample, start.fit.eta))
+    scale = reweighted_scale(sizes[~far], int(start.fit.rank * np.mean(~far)))
+    if np.mean(~(sizes[far] <= OUTLIER_CUTOFF * scale)) < _MANY_FAIL:
+        return data, coef, eta
+    return near, start.fit.coef, eta + start.fit.coef.predict(data.x) - coef.predict(data.x)
 
 
 def _first_search(data: Data, groups: Groups, settings: Settings) -> Start:

@@ -11,7 +11,7 @@ from robfit.design.evaluate import Memory, Scope
 from robfit.design.table import Table
 from robfit.design.tree import Node
 from robfit.design.values import Factor, Matrix, Value, is_missing, label, numbers
-from robfit.errors import InputError
+from robfit.errors import InputError, one_of
 
 NONE = Node("number", 0.0)
 
@@ -37,6 +37,16 @@ def _listed(node: Node) -> list[Node]:
     for sign, part in zip(node.tags, map(_listed, node.arguments), strict=True):
         found = [each for each in found if each not in part] + part * (sign == "+")
     return found
+
+
+def without_filling(na_action: str) -> str:
+    action = one_of("na_action", na_action, ("auto", "fill", "drop", "raise"))
+    if action == "fill":
+        raise InputError(
+            "With fixed effects, gaps are not filled, as a stand-in would not know its row's "
+            'groups. Use na_action="drop", or fill them in beforehand.'
+        )
+    return "drop" if action == "auto" else action
 
 
 def variables_in(term: Node) -> list[Node]:

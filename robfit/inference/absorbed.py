@@ -45,7 +45,7 @@ class AbsorbedSandwich(Sandwich):
 
     @property
     def _rows(self) -> Rows:
-        return Rows(self._u, self._noise(), self.groups.leverages(self._weights))
+        return replace(super()._rows, absorbed=self.groups.leverages(self._weights))
 
     def model(self) -> tuple[Floats, Floats]:
         return Sandwich.model(replace(self, z=self.groups.demeaned(self.z, self._expected[0])))

@@ -21,7 +21,7 @@ from robfit.solvers.base import EXACT
 _MOST_TURNS, _MOST_STEPS = 200, 50
 _SETTLED, _NEARLY = 1e-9, 3e-3  # a level's score, over its rows' typical ones: the worst, the mean
 _REACH = 0.5  # of a first step: in residual scales, or on the link's scale
-_LEAST_CURVATURE = 0.02  # as a share of the safe IRLS weights
+_LEAST_CURVATURE = 0.02  # that a level is given if its rows' cancel, as a share of their sizes
 _FEW = 0.1  # the share of the rows that is worth stepping on by itself
 _MANY_ROWS = 50_000  # with fewer, a step on all of them is cheap too
 
@@ -33,9 +33,6 @@ class Steps:
         self._groups, self._datafit, family = groups, datafit, datafit.family
         self._counts, self._last = groups.sums(np.ones(len(eta))), np.zeros(groups.sizes.sum())
         self._widest = np.full(len(self._last), np.inf if family.linear else 2 * _REACH)
-        self._floor = np.zeros(len(self._last))
-        if datafit.loss.robust:
-            self._floor = _LEAST_CURVATURE * groups.sums(datafit.irls_weights(eta))
         self._reach = self._widest
         if datafit.loss.robust:
             precision = groups.sums(datafit.sample.weights) / self._counts if family.linear else 1
@@ -49,7 +46,10 @@ class Steps:
         slow = np.abs(pull) > np.abs(self._last) / 2
         self._reach = self._reach * np.where(pull * self._last < 0, 1 - slow / 2, 1 + slow / 2)
         self._reach, self._last = np.minimum(self._reach, self._widest), pull
-        least = np.maximum(np.abs(pull) / self._reach, self._floor * (held < self._floor / 100))
+        least = np.abs(pull) / self._reach
+        if curvature.min() < 0:
+            floor = _LEAST_CURVATURE * groups.sums(np.abs(curvature))
+            least = np.maximum(least, floor * (held < floor / 100))
         equations = Equations(groups, curvature, np.maximum(least - held, 0))
         unit = unit or self._typical(score, curvature, eta)
         missed = equations.inverse @ (1e-6 * pull**2 + (_SETTLED / 100 * unit) ** 2)
