@@ -11,6 +11,7 @@ from robfit.model.data import Data
 from robfit.model.refit import Refit
 from robfit.model.settings import Settings
 from robfit.objective.datafits import datafit_for
+from robfit.objective.losses import TailWeighted
 from robfit.start.cells import Cells
 from robfit.start.dense import few_terms_suffice, reconsidered
 from robfit.start.full_model import full_model_start
@@ -22,19 +23,24 @@ from robfit.start.subsets import subsample
 from robfit.start.uneven import uneven
 
 SEARCH_ROWS = 2000  # the search takes a subsample of larger data, and leaves weak terms to the path
+_MASKING, _MANY_ROWS = 3.0, 0.05  # a factor of the variance, and the share of rows that cause it
+_SORT_KEYS = 20  # columns
 _CHANCE_DEVIANCE = 3.84
 
 
-def initial_estimate(data: Data, settings: Settings) -> Start:
-    """A sparse fit to the bulk of the rows; then its spread; then a dense fit, if that may win."""
+def initial_estimate(data: Data, settings: Settings, quick: bool = False) -> Start:
+    """A sparse fit to the bulk of the rows; then its spread; then a dense fit, if that may win.
+
+    A `quick` one tries no dense fit, and in a linear model looks only for wrong responses.
+    """
     _check_size(data, settings)
     data = replace(data, sample=replace(data.sample, spread=1.0))  # a resample finds its own
     rng = np.random.default_rng(settings.seed)
-    part, search = _search(data, settings, rng)
+    part, search = _search(data, settings, rng, quick)
     if not data.factors.any():
         return _unpenalized_start(data, settings, part, search, rng)
     found = search.run(rng)
-    start = _from_search(data, settings, part, search, found)
+    start = _from_search(data, settings, part, search, found, quick)
     if (dense := start.learned) and len(dense.model.active) > data.most_terms and search.crowded:
         # The dense fit ranks the columns better than the search's first steps did.
         order = dense.model.active[np.argsort(-np.abs(dense.mixture.posterior.coef), kind="stable")]
@@ -44,12 +50,17 @@ def initial_estimate(data: Data, settings: Settings) -> Start:
 
 
 def _from_search(
-    data: Data, settings: Settings, part: Data, search: Search, found: Candidates
+    data: Data,
+    settings: Settings,
+    part: Data,
+    search: Search,
+    found: Candidates,
+    quick: bool = False,
 ) -> Start:
     coef = _within_clusters(data, search.coefficients(found))
     start = with_lost_levels(data, settings, refine(data, settings, coef, settings.family))
-    start = uneven(data, settings, start)
-    if not settings.learns or (data.clusters is not None and not settings.penalty.dense):
+    start = uneven(data, settings, _unmasked(data, settings, search, start))
+    if quick or not settings.learns or (data.clusters is not None and not settings.penalty.dense):
         return start
     seen = with_spread(part, start)
     if not settings.penalty.dense and few_terms_suffice(seen, settings, search.cells, start):
@@ -80,15 +91,22 @@ def path_start(data: Data, settings: Settings) -> Start:
     return median_start(data, settings)
 
 
-def _search(data: Data, settings: Settings, rng: np.random.Generator) -> tuple[Data, Search]:
+def _search(
+    data: Data, settings: Settings, rng: np.random.Generator, quick: bool
+) -> tuple[Data, Search]:
     """The search, and the rows that it sees."""
     loss, family, n = settings.loss, settings.family, len(data.sample)
     fixed = np.append(np.zeros(int(data.intercept), int), data.free)
     unpenalized = bool(not data.factors.any() and len(fixed) and loss.robust)
     # A convex loss gives way to bad leverage wherever it starts, unless leverage weights help it.
-    thorough = unpenalized or bool(settings.leverage) or not (loss.convex and family.linear)
+    thorough = (
+        unpenalized or bool(settings.leverage) or not ((loss.convex or quick) and family.linear)
+    )
     size = max(SEARCH_ROWS if thorough else SEARCH_ROWS // 2, 10 * len(fixed))
     part = data.take(subsample(data.x, size, rng)) if n > 1.5 * size else data
+    if family.linear and n < data.x.shape[1] and data.sample.ties is not None:
+        # Many supports fit a few repeated rows exactly: their order must not choose among those.
+        part = part.take(np.lexsort((*part.x.T[:_SORT_KEYS], part.sample.y)))
     cells = Cells.of(part.x, data.intercept, clip=loss.robust, rough=not thorough)
     return part, Search(cells, part.sample, family, fixed, loss.robust, thorough)
 
@@ -101,10 +119,30 @@ def _unpenalized_start(
     if robust and family.linear:
         return full_model_start(data, settings, s_start(data, settings, search, rng))
     coef = search.coefficients(search.run(rng))
-    if robust and loss.convex:
+    if robust and loss.convex and not isinstance(loss, TailWeighted):
         classical = search.coefficients(replace(search, robust=False).null())
         coef = _usual_root(part, settings, coef, classical)
-    return refine(data, settings, coef, family)
+    return _unmasked(data, settings, search, refine(data, settings, coef, family))
+
+
+def _unmasked(data: Data, settings: Settings, search: Search, start: Start) -> Start:
+    """Many outliers can pass for overdispersion: so search again, under the strict family.
+
+    Real overdispersion then widens the law again, until the rows are back in.
+    """
+    strict, eta = start.family.strict, start.fit.eta
+    if start.kept is None or strict is None:
+        return start
+    wide, narrow = (each.pearson_residuals(data.sample, eta) for each in (start.family, strict))
+    if np.median(narrow**2 / (wide**2 + 1e-300)) < _MASKING:
+        return start
+    search = replace(search, family=strict)
+    coef = search.coefficients(search.run(np.random.default_rng(settings.seed)))
+    other = refine(data, settings, coef, settings.family)
+    assert other.kept is not None
+    fewer = other.kept.mean() < start.kept.mean() - _MANY_ROWS
+    narrower = other.family.pearson_residuals(data.sample, eta)
+    return other if fewer and np.median(narrower**2 / (wide**2 + 1e-300)) > _MASKING else start
 
 
 def median_start(data: Data, settings: Settings) -> Start:
@@ -117,7 +155,7 @@ def median_start(data: Data, settings: Settings) -> Start:
 
 
 def _check_size(data: Data, settings: Settings) -> None:
-    n, free = len(data.sample), len(data.free) + data.intercept
+    n, free = min(len(data.sample), round(data.sample.count)), len(data.free) + data.intercept
     if n > max(free, 2):
         return
     remedy = 'Use a penalty, such as penalty="scad".'

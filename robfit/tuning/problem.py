@@ -62,7 +62,7 @@ class Problem:
             selected = start.fit.coef.support - 1
             sample = settings.leverage.applied(sample, data.x, selected, start.weights)
         trusted = start.trusted & ~(overflowing_rows(columns) & settings.loss.robust)
-        sample = replace(sample, leverage=sample.leverage * trusted)
+        sample = replace(sample, leverage=sample.leverage * trusted, kept=start.kept)
         datafit = datafit_for(start.family, settings.loss, sample)
         datafit = datafit if settings.scale is None else datafit.at_known_scale()
         return cls(data, settings, start, datafit, columns, Shrinkage.none(0))
@@ -100,10 +100,11 @@ class Problem:
         spread = float(y.spread[1]) if y.lengths[1] else rounding_scale(sample)
         return spread, 1 / self.datafit.knot_scale if len(self.settings.penalty.pieces) > 1 else 1.0
 
-    def solver(self, coef: Solution) -> Solver:
-        """A solver that stands at these coefficients, given in the data's units."""
-        make = RotatedSolver if RotatedSolver.suits(self.columns, self.shrinkage) else solver_for
-        solver = make(self.columns, self.datafit, self.shrinkage)
+    def solver(self, coef: Solution, path: bool = False) -> Solver:
+        """A solver for one lambda or a `path`, standing at coefficients in the data's units."""
+        parts = self.columns, self.datafit, self.shrinkage
+        rotated = RotatedSolver.suits(self.columns, self.shrinkage, path)
+        solver = RotatedSolver(*parts, self.start.weights) if rotated else solver_for(*parts)
         solver.restart(self.columns.from_data(coef))
         return solver
 
