@@ -13,11 +13,13 @@ from robfit.absorb.start import absorbed_start, demeaned, identified
 from robfit.arrays import Floats
 from robfit.design import Design
 from robfit.estimate.finish import finished
+from robfit.estimate.gathered import gathered
 from robfit.estimate.record import Estimate
 from robfit.matrix.groups import Groups
 from robfit.matrix.solution import Solution
 from robfit.model.absorbing import AbsorbingRefitter, alternated, holding_weights, with_offset
 from robfit.model.data import Data
+from robfit.model.frequencies import repeated
 from robfit.model.refit import Refit
 from robfit.objective.datafit import DataFit
 from robfit.objective.datafits import datafit_for
@@ -34,9 +36,21 @@ _LEAST_UNITS = 30  # fewer groups are large ones, whose rows hardly depend on ea
 def absorbed(design: Design, data: Data, options: Options) -> Estimate:
     assert design.grouping is not None
     groups, settings = Groups(design.grouping.codes), options.settings
-    data, within = identified(replace(data, layout=None), groups)  # no cell is screened
+    data, within = identified(data, groups)
     data = replace(data, factors=with_treatments(within, design, settings).factors)
     del within
+    rows, origins = repeated(data)
+    estimate = _estimate(
+        rows, groups if rows is data else Groups(groups.codes[:, origins]), options
+    )
+    if rows is not data:
+        first = np.searchsorted(origins, np.arange(len(data.x)))
+        estimate = gathered(estimate, replace(data, x=estimate.data.x[first]), origins)
+    return _with_effects(estimate, groups, design)
+
+
+def _estimate(data: Data, groups: Groups, options: Options) -> Estimate:
+    settings = options.settings
     if data.units is None and data.clusters is None and groups.sizes.max() >= _LEAST_UNITS:
         data = replace(data, units=groups.codes[groups.order[0]])  # demeaned rows are dependent
     data, fixed, start = absorbed_start(data, groups, settings)
@@ -46,7 +60,7 @@ def absorbed(design: Design, data: Data, options: Options) -> Estimate:
         choice = _settled(choice, groups)
     estimate = finished(choice)
     estimate = replace(estimate, settings=replace(estimate.settings, scale=settings.scale))
-    return _with_effects(_refitted(estimate, groups), groups, design)
+    return _refitted(estimate, groups)
 
 
 def _dispersed(choice: Choice, family: Family) -> Choice:
@@ -86,7 +100,7 @@ def _refitted(estimate: Estimate, groups: Groups) -> Estimate:
         rank = min(len(estimate.coef.support) + groups.rank, estimate.nobs - 1)
         family = estimate.family.estimated(settings.loss, estimate.sample, estimate.eta, rank)
         estimate = replace(estimate, family=family)
-    return replace(estimate, data=data)
+    return estimate
 
 
 def _with_effects(estimate: Estimate, groups: Groups, design: Design) -> Estimate:
@@ -97,7 +111,7 @@ def _with_effects(estimate: Estimate, groups: Groups, design: Design) -> Estimat
     )
     return replace(
         estimate,
-        data=data,
+        data=replace(data, groups=groups),
         sample=replace(estimate.sample, offset=data.sample.offset),
         has_offset=bool(design.offset.any()),
         effects=_separated(groups, eta - design.offset - coef.predict(design.x)),

@@ -38,10 +38,11 @@ def informative(design: Design, settings: Settings) -> Design:
     _check(settings)
     counts = not settings.family.linear and design.y.ndim == 1
     keep, alone, zeros = np.ones(len(design.y), dtype=bool), 0, 0
+    copies = 1 if design.frequencies is None else np.maximum(design.frequencies, 1)
     while True:
         before = alone + zeros
         for codes in grouping.codes:
-            single = keep & (np.bincount(codes, keep) == 1)[codes]
+            single = keep & (np.bincount(codes, keep * copies) == 1)[codes]
             keep, alone = keep & ~single, alone + int(single.sum())
             if counts:
                 empty = keep & (np.bincount(codes, keep & (design.y != 0)) == 0)[codes]
@@ -63,8 +64,8 @@ def informative(design: Design, settings: Settings) -> Design:
 
 
 def _on_rows(design: Design, keep: Bools) -> Design:
-    names = ("y", "weights", "offset", "index", "positions")
-    rows = {name: getattr(design, name)[keep] for name in names}
+    names = ("y", "weights", "offset", "index", "positions", "frequencies")
+    rows = {name: part[keep] for name in names if (part := getattr(design, name)) is not None}
     return replace(design, x=np.asfortranarray(design.x[keep]), **rows)
 
 

@@ -101,7 +101,7 @@ def absorbed_start(data: Data, groups: Groups, settings: Settings) -> tuple[Data
             rough, coef, eta = _without_bad_leverage(rough, groups, settings, coef, eta)
     data, start = _refined(rough, groups, settings, coef, eta, family)
     found = _searched(_completed(data, groups, settings, start)[0] if crowded else data, settings)
-    share, variance = groups.rank / len(own), crowded * start.variance
+    share, variance = groups.rank / own.count, crowded * start.variance
     if _differ(data, start, coef := _slopes(found)):
         eta = effects_at(data.sample.offset + coef.predict(data.x))
         second = _refined(data, groups, settings, coef, eta, start.family)
@@ -135,7 +135,7 @@ def _without_bad_leverage(
         return data, coef, eta
     near = replace(data, sample=replace(sample, leverage=sample.leverage * ~far))
     start = _refined(replace(near, factors=factors), groups, settings, coef, eta, family)[1]
-    sizes = np.abs(family.deviance_residuals(sample, start.fit.eta))
+    sizes = np.abs(start.family.deviance_residuals(sample, start.fit.eta))
     scale = reweighted_scale(sizes[~far], int(start.fit.rank * np.mean(~far)))
     if np.mean(~(sizes[far] <= OUTLIER_CUTOFF * scale)) < _MANY_FAIL:
         return data, coef, eta

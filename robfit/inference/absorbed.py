@@ -55,7 +55,7 @@ class AbsorbedSandwich(Sandwich):
         covariance, clusters = super().clustered(codes, corrected)
         if not corrected:
             return covariance, clusters
-        groups, (n, k) = self.groups, self.z.shape
+        groups, n, k = self.groups, self.datafit.sample.count, self.z.shape[1]
         nested = groups.codes[[_is_nested(levels, codes) for levels in groups.codes]]
         spent = groups.rank - (Groups(nested).rank - 1 if len(nested) else 0)
         inflation = (n - k) / (n - k - spent)

@@ -52,13 +52,16 @@ class Steps:
             least = np.maximum(least, floor * (held < floor / 100))
         equations = Equations(groups, curvature, np.maximum(least - held, 0))
         unit = unit or self._typical(score, curvature, eta)
-        missed = equations.inverse @ (1e-6 * pull**2 + (_SETTLED / 100 * unit) ** 2)
+        gaps = np.abs(pull) / (unit * self._counts)
+        pull = pull * (gaps > _SETTLED / 100)  # or a level whose counts are all 0 would run on
+        rounding = (_SETTLED / 100 * unit) ** 2 * len(pull) / (np.abs(held).mean() + 1e-300)
+        missed = 1e-6 * equations.inverse @ pull**2 + rounding
         step = equations.solve(pull[:, None], np.array([missed]))[:, 0]
         change = groups.indicators @ step
         if len(groups.sizes) > 1:  # levels that move together can outrun their own regions
             bound = groups.indicators @ self._reach
             change *= 1 / np.max(np.abs(change) / (2 * bound), initial=1)
-        return change, np.abs(pull) / (unit * self._counts), unit
+        return change, gaps, unit
 
     def _typical(self, score: Floats, curvature: Floats, eta: Floats) -> float:
         """A typical row's score, but so large that rounding errors count as settled."""

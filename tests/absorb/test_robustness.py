@@ -1,0 +1,78 @@
+"""Wrong rows are rejected, and the right terms selected, beside the effects."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import robfit
+from tests.support.panels import panel, spoiled
+
+FORMULA = "{} ~ x0 + x1 + x2 | firm + year"
+MODELS = [("y", "gaussian", [2, -1, 0], 0.2), ("count", "poisson", [0.5, -0.3, 0], 0.08)]
+
+
+@pytest.mark.parametrize(("response", "family", "truth", "tolerance"), MODELS)
+@pytest.mark.parametrize("penalty", ["auto", "none"])
+@pytest.mark.parametrize("fault", ["vertical", "leverage", "code"])
+def test_wrong_rows_are_rejected(response, family, truth, tolerance, penalty, fault):
+    shift = {"vertical": (response, 200), "leverage": ("x0", 8), "code": ("x0", 1e9)}[fault]
+    data, rows = spoiled(panel(100), *shift)
+    m = robfit.fit(FORMULA.format(response), data, family=family, penalty=penalty)
+    assert m.converged
+    assert_allclose(m.coef, truth, atol=tolerance)
+    assert rows.isin(m.outliers().index).mean() > 0.9
+    assert len(m.outliers()) < 1.4 * len(rows)
+
+
+@pytest.mark.parametrize(("response", "family", "truth", "tolerance"), MODELS)
+@pytest.mark.parametrize(
+    "penalty", ["scad", "mcp", "lasso", "adaptive", "enet", "ridge", "learned"]
+)
+def test_every_penalty_finds_the_slopes(response, family, truth, tolerance, penalty):
+    data = spoiled(panel(80), response, 200)[0]
+    m = robfit.fit(FORMULA.format(response), data, family=family, penalty=penalty)
+    assert_allclose(m.coef, truth, atol=tolerance)
+
+
+@pytest.mark.parametrize("years", [2, 3, 8])
+def test_the_scale_allows_for_the_effects(years):
+    m = robfit.fit(FORMULA.format("y"), panel(1000, years, share=1))
+    assert m.scale == pytest.approx(1, abs=0.07)
+    assert m.support == ["x0", "x1"]
+
+
+@pytest.mark.parametrize(
+    ("response", "family", "years"), [("y", "gaussian", 2), ("count", "poisson", 5)]
+)
+def test_more_columns_than_rows_do_not_predict_a_row_from_its_group(response, family, years):
+    data = panel(300 // years, years, columns=400, share=1).drop(
+        columns=list({"w", "y", "count"} - {response})
+    )
+    assert robfit.fit(f"{response} ~ . | firm + year", data, family=family).support == ["x0", "x1"]
+
+
+@pytest.mark.parametrize(
+    ("response", "family", "effect"), [("y", "gaussian", 10), ("count", "poisson", 2)]
+)
+def test_a_rare_treatment_with_a_large_effect_is_no_outlier(response, family, effect):
+    data = panel(800, share=1)
+    treated = data["treated"] = 1 * ((data.firm < 8) & (data.year >= 3))
+    data["y"] += effect * treated
+    data["count"] = np.rint(data["count"] * np.exp(effect * treated))
+    m = robfit.fit(f"{response} ~ x0 + x1 + treated | firm + year", data, family=family)
+    assert m.coef["treated"] == pytest.approx(effect, rel=0.15)
+
+
+def test_bad_leverage_is_found_in_pairs_of_counts():
+    data = spoiled(panel(400, 2, share=1), "x0", 8, every=20)[0]
+    m = robfit.fit(FORMULA.format("count"), data, family="poisson")
+    assert m.coef["x0"] == pytest.approx(0.5, abs=0.1)
+
+
+def test_good_leverage_keeps_its_weight_among_counts():
+    data, rng = panel(200), np.random.default_rng(0)
+    data["x0"] = rng.lognormal(size=len(data)).clip(max=12)
+    data["count"] = rng.poisson(np.exp(1 + 0.3 * data.x0 + data.firm % 3 / 2))
+    m = robfit.fit(FORMULA.format("count"), data, family="poisson")
+    assert (m.leverage_weights == 1).all()
+    assert m.coef["x0"] == pytest.approx(0.3, abs=0.02)
