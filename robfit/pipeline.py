@@ -1,5 +1,7 @@
 """A fit from top to bottom: design, options, start, tuning, refit. Start reading here."""
 
+from robfit.absorb.fit import absorbed
+from robfit.absorb.rows import informative, refuse_with_effects
 from robfit.call import Call
 from robfit.design import Design
 from robfit.estimate.finish import finished
@@ -21,9 +23,12 @@ from robfit.tuning.treatment import with_treatments
 def fit(call: Call) -> tuple[Design, Options, Estimate]:
     design = tabulated(call.design(), family_of(call.options))
     options = fit_options(call.options, design)
+    design = informative(design, options.settings)
     data = Data.of(
         design, options.settings, options.rule.units(design, call.data), call.clusters(design)
     )
+    if design.grouping is not None:
+        return design, options, absorbed(design, data, options)
     data = with_treatments(data, design, options.settings)
     return design, options, estimate(data, options)
 
@@ -40,6 +45,7 @@ def estimate(data: Data, options: Options) -> Estimate:
 def path(call: Call) -> tuple[Design, Trace]:
     """The same up to the tuning, in whose place every lambda's solution is kept."""
     design = tabulated(call.design(), family_of(call.options))
+    refuse_with_effects(design, "path")
     settings, lams = path_options(call.options, design)
     data = Data.of(design, settings, clusters=call.clusters(design))
     data = repeated(with_treatments(data, design, settings))[0]

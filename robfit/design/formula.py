@@ -1,6 +1,7 @@
 """A formula and a frame to a Design."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -22,6 +23,7 @@ from robfit.design.contrasts import chosen_contrasts
 from robfit.design.diagnose import check_shift, infinite
 from robfit.design.encoder import FormulaEncoder, copy_pieces
 from robfit.design.evaluate import Memory, Scope
+from robfit.design.grouping import Grouping, split, variables_in, without_filling
 from robfit.design.labels import TOTAL_COLUMNS, check_spellings, check_totals
 from robfit.design.limits import require_size
 from robfit.design.parse import parse
@@ -62,6 +64,8 @@ def from_formula(
     ['log(x)', 'gb', 'log(x):gb']
     """
     left, right = parse(formula)
+    right, absorbed = split(right)
+    na_action = without_filling(na_action) if absorbed else na_action
     table = Table(data)
     prior, name = (None, "") if weights is None else named_or_given(table, weights, "weights")
     memory = Memory(table.index)
@@ -70,7 +74,15 @@ def from_formula(
     rows = RowFilter(table.index, prior, name, na_action, mask, counts)
     named = [each for each in (weights, frequencies, subset, offset) if isinstance(each, str)]
     builder = _Builder(formula.strip(), left, Scope(table, memory, context, rows.live), rows)
-    return builder.build(right, [*left.names(), *named, *reserved], withheld, offset)
+    groups = {
+        node: screened(node, builder.scope, rows) for t in absorbed for node in variables_in(t)
+    }
+    named += [name for node in groups for name in node.names()]
+    design = builder.build(right, [*left.names(), *named, *reserved], withheld, offset)
+    if not absorbed:
+        return design
+    grouping = Grouping.of(absorbed, groups, np.flatnonzero(~rows.incomplete))
+    return replace(design, intercept=False, grouping=grouping)
 
 
 class _Builder:

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import pandas as pd
 
 from robfit.arrays import Floats, Ints
+from robfit.design.grouping import Grouping
 
 
 @dataclass(frozen=True)
@@ -62,10 +63,12 @@ class Design:
     given_offset: bool = False  # has a formula's offset a part that new data cannot supply?
     matrices: tuple[int, ...] = ()  # terms with a matrix of the data, selected column by column
     frequencies: Floats | None = None  # how many observations each row stands for
+    grouping: Grouping | None = None  # the fixed effects
 
     def without_rows(self) -> "Design":
         """Enough to name coefficients and to encode new data."""
         rows = {name: getattr(self, name)[:0] for name in ("x", "y", "weights", "offset", "index")}
+        rows["grouping"] = self.grouping and self.grouping.without_rows()
         return replace(
             self,
             positions=self.positions[:0],

@@ -34,6 +34,7 @@ class Source:
         assert isinstance(encoder, FormulaEncoder) and design.formula is not None
         plain = table.names.get_indexer(encoder.data_names)
         nodes = [encoder.response, *encoder.variables.values(), *encoder.offsets]
+        nodes += design.grouping.variables if design.grouping else []
         nodes += [expression(subset, table, "subset")] if isinstance(subset, str) else []
         used = dict.fromkeys(name for node in nodes for name in node.names())
         values = {

@@ -72,8 +72,8 @@ class Terms:
             )
         if node.is_operator("|"):
             raise InputError(
-                f"{node.text()}: random effects and formulas in parts are not supported. "
-                "Add the group as a factor, or write I(a | b) for 'a or b'."
+                f"{node.text()}: random effects are not supported. Add the group as a fixed "
+                "effect, as in y ~ x | g, or write I(a | b) for 'a or b'."
             )
         if node not in self.written:
             position = self._positions.get(node.value) if node.kind == "name" else None

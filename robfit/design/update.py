@@ -1,5 +1,6 @@
 """R's update() on the text of a formula."""
 
+from robfit.design.grouping import NONE, split
 from robfit.design.parse import parse
 from robfit.design.terms import Terms
 from robfit.design.tree import DOT, Node
@@ -20,6 +21,11 @@ def updated_formula(old: str, new: str) -> str:
     """
     one_sided = isinstance(new, str) and new.lstrip().startswith("~")
     (old_left, old_right), (left, right) = parse(old), parse("." + new if one_sided else new)
+    (old_right, absorbed), bar = split(old_right), right.is_operator("|")
+    if bar:  # without one, the fixed effects stay
+        old_part = Node("sum", None, (NONE, *absorbed), ("+",) * (len(absorbed) + 1))
+        part = _replace_dot(right.arguments[1], old_part)
+        right, absorbed = split(right._replace(arguments=(right.arguments[0], part)))
     left = _replace_dot(left, old_left)
     freed = [Node("name", name) for name in old_left.names() if name not in left.names()]
     if freed:  # the old response does not slip in among the predictors
@@ -27,6 +33,8 @@ def updated_formula(old: str, new: str) -> str:
         old_right = _replace_dot(old_right, Node("sum", None, (DOT, *freed), signs))
     right = _replace_dot(right, old_right)
     text = right.text(backticks=True) if DOT in right.walk() else _simplified(right)
+    if absorbed:
+        text += " | " + " + ".join(term.text(backticks=True) for term in absorbed)
     return f"{left.text(backticks=True)} ~ {text}"
 
 

@@ -1,6 +1,6 @@
 """What the estimation leaves behind. Coefficients are in the data's units."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 
 import numpy as np
@@ -9,8 +9,9 @@ from robfit.arrays import Floats, Ints
 from robfit.estimate.assessment import Assessment
 from robfit.matrix.columns import Standardization
 from robfit.matrix.solution import Solution
+from robfit.model.absorbing import refitter_for
 from robfit.model.data import Data
-from robfit.model.refit import Refit, Refitter
+from robfit.model.refit import Refit
 from robfit.model.settings import Settings
 from robfit.model.spread import Spread
 from robfit.objective.datafit import DataFit
@@ -35,6 +36,7 @@ class Model:
     objective: float  # at `penalized`
     nobs: int
     has_offset: bool
+    effects: list[Floats] | None = field(default=None, kw_only=True)  # fixed ones, by factor
 
     @property
     def converged(self) -> bool:
@@ -51,7 +53,7 @@ class Model:
         return self.selected[self.selected > 0] - 1
 
     def without_rows(self) -> "Model":
-        return Model(**{field.name: getattr(self, field.name) for field in fields(Model)})
+        return Model(**{part.name: getattr(self, part.name) for part in fields(Model)})
 
 
 @dataclass(frozen=True)
@@ -93,10 +95,10 @@ class Estimate(Model):
     def refit(self) -> Refit | None:
         """The unpenalized fit on the selected columns; None if there are too many for one."""
         support = self.coef.support
-        rank = len(support) + self.data.intercept
+        rank = len(support) + self.data.intercept + self.data.absorbed
         if rank >= len(self.eta):
             return None
         if not self.shrunk or self.separated:
             return Refit(self.coef, self.eta, rank, self.separated)
-        refitter = Refitter(self.data, support, self.weights)
+        refitter = refitter_for(self.data, support, self.weights)
         return refitter.finite(self.datafit, refitter.fit(self.datafit, self.coef))

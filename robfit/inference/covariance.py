@@ -8,9 +8,9 @@ import numpy as np
 from robfit.arrays import Bools, Floats, Ints
 from robfit.errors import InputError, one_of
 from robfit.estimate.record import Estimate
+from robfit.inference.absorbed import sandwich_for
 from robfit.inference.basis import Basis
 from robfit.inference.clusters import crossed, ways
-from robfit.inference.sandwich import Sandwich
 from robfit.inference.satterthwaite import Law, Units
 from robfit.model.refit import Refit
 
@@ -57,10 +57,10 @@ class Wald:
         used = numbers[(coef != 0) | (numbers == 0) | (not aliased)]
         basis = Basis.of(estimate, np.setdiff1d(used, estimate.held(refit.coef)))
         small, known = kind == "sandwich" and not asymptotic, (kind, count, numbers, coef, basis)
-        sandwich = Sandwich.of(estimate, refit, basis, small)
+        sandwich = sandwich_for(estimate, refit, basis, small)
         if kind == "model":
             estimated = estimate.family.has_scale and estimate.settings.scale is None
-            freedom = estimate.nobs - len(basis.numbers) if estimated and not asymptotic else np.inf
+            freedom = estimate.nobs - sandwich.rank if estimated and not asymptotic else np.inf
             return cls(*known, *sandwich.model(), freedom=freedom)
 
         def wald(inner: Floats, units: Units | None = None) -> Any:

@@ -46,7 +46,7 @@ class Goodness:
         deviance = float(np.sum(sample.copies * squares))
         kept = ~(flagged & robust)
         share = r_squared(estimate, kept) if family.linear else _explained(estimate, kept)
-        parameters = _coefficients(estimate) + _dispersions(estimate)
+        parameters = _coefficients(estimate) + estimate.data.absorbed + _dispersions(estimate)
         loglik = _loglik(estimate, deviance)
         return cls(deviance, loglik, parameters, share, estimate.nobs, int(flagged.sum()))
 

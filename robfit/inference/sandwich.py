@@ -16,7 +16,8 @@ from robfit.inference.satterthwaite import (
     cluster_sums,
     root_of_inverse,
 )
-from robfit.model.refit import Refit, Refitter
+from robfit.model.absorbing import refitter_for
+from robfit.model.refit import Refit
 from robfit.objective.datafit import DataFit
 from robfit.objective.datafits import datafit_for
 from robfit.objective.families import fits_exactly
@@ -48,6 +49,7 @@ class Sandwich:
         added = np.zeros((k, k))
         if fits_exactly(family, datafit.sample):  # the scores may all be 0
             return cls(datafit, eta, z, family.scale**2 * inverted(gram(z, estimate.weights))[0])
+        k += estimate.data.absorbed
         loss = _second_loss(estimate, k / n) if corrected else None
         if loss is not None:
             rows = np.ones(len(z)) if estimate.cut is None else estimate.cut.rows
@@ -55,10 +57,19 @@ class Sandwich:
             family = replace(family, scale=family.scale / (1 - k / kept))
             datafit = datafit_for(family, loss, datafit.sample)
             columns = np.union1d(refit.coef.support, basis.slopes + 1)
-            second = Refitter(estimate.data, columns, estimate.weights).fit(datafit, refit.coef)
+            second = refitter_for(estimate.data, columns, estimate.weights).fit(datafit, refit.coef)
             way = basis.from_data(second.coef.at(basis.numbers) - refit.coef.at(basis.numbers))
             eta, added = second.eta, np.outer(way, way)
         return cls(datafit, eta, z, added, corrected)
+
+    @property
+    def rank(self) -> int:
+        """The number of coefficients that were fitted."""
+        return self.z.shape[1]
+
+    @property
+    def _rows(self) -> Rows:
+        return Rows(self._u, self._noise(), self.datafit.sample.copies)
 
     @cached_property
     def _derivatives(self) -> tuple[Floats, Floats]:
@@ -97,7 +108,7 @@ class Sandwich:
 
     def model(self) -> tuple[Floats, Floats]:
         """With expectations for M and Q; and as rows the directions in which M is singular."""
-        squares, centre = self.datafit.model_scores(self.eta, self.z.shape[1])
+        squares, centre = self.datafit.model_scores(self.eta, self.rank)
         bread, singular = inverted(gram(self.z, self._expected[0]))
         total = centre @ self.z
         return bread @ (
@@ -114,7 +125,7 @@ class Sandwich:
 
     def hc3(self) -> tuple[Floats, Rows]:
         """Each score is as if its row had been left out of the fit."""
-        rows = Rows(self._u, self._noise(), self.datafit.sample.copies)
+        rows = self._rows
         leverage = rows.leverage
         held_out = self._squares / np.square(1 - leverage)
         squares = np.where(leverage < SELF_FITTED, held_out, self._expected[1])

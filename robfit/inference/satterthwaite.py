@@ -42,11 +42,12 @@ class Rows:
     u: Floats  # the weighted columns, orthonormal
     noise: float = 1.0  # the variance of a squared error, over that of a normal one
     copies: Floats | float = 1.0  # how many observations each row stands for
+    absorbed: Floats | float = 0.0  # the leverage that the rows have from fixed effects
 
     @cached_property
     def leverage(self) -> Floats:
         """Of one of a row's observations; of the whole row if it is less than one."""
-        return np.einsum("ij,ij->i", self.u, self.u) / np.maximum(self.copies, 1)
+        return (np.einsum("ij,ij->i", self.u, self.u) + self.absorbed) / np.maximum(self.copies, 1)
 
     @cached_property
     def _left(self) -> Floats:

@@ -9,6 +9,7 @@ import numpy as np
 from robfit.arrays import Bools, Floats, Ints
 from robfit.design.record import Design
 from robfit.errors import InputError, suggestion
+from robfit.matrix.groups import Groups
 from robfit.matrix.solution import Solution
 from robfit.model.limits import Limits
 from robfit.model.settings import Settings
@@ -30,6 +31,7 @@ class Data:
     clusters: Ints | None = None  # (rows, ways): the codes of dependent rows, in one way or two
     margins: dict[int, Ints] | None = None  # group -> the columns that must come with it
     limits: Floats | None = None  # (2, columns numbered as in a Solution): lower and upper
+    groups: Groups | None = None  # if a refit moves their effects, which stand in the offset
 
     @classmethod
     def of(
@@ -66,7 +68,14 @@ class Data:
         units = None if self.units is None else self.units[rows]
         clusters = None if self.clusters is None else self.clusters[rows]
         sample = self.sample.take(rows)
-        return replace(self, x=self.x[rows], sample=sample, units=units, clusters=clusters)
+        return replace(
+            self, x=self.x[rows], sample=sample, units=units, clusters=clusters, groups=None
+        )
+
+    @property
+    def absorbed(self) -> int:
+        """The degrees of freedom of the fixed effects."""
+        return 0 if self.groups is None else self.groups.rank
 
     @property
     def free(self) -> Ints:

@@ -42,6 +42,7 @@ def _goodness(design: Design, estimate: Estimate, flagged: Bools) -> str:
     if family.linear:
         share = r_squared(estimate, ~flagged if robust else np.ones(len(flagged), dtype=bool))
         name = "Robust R-squared" if robust else "R-squared"
+        name += " (within)" * bool(design.grouping)
         explained = f"   {name}: {round(share, 2) + 0:.2f}" if np.isfinite(share) else ""
         return f"Residual scale: {family.scale:.4g} on {rows}{explained}"
     deviance = 2 * estimate.datafit.losses(estimate.eta).sum()

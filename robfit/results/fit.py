@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from robfit import pipeline
+from robfit.absorb.rows import refuse_with_effects
 from robfit.arrays import Floats, Ints
 from robfit.call import Call, caller
 from robfit.design import Design, NewRows
@@ -58,6 +59,7 @@ from robfit.results.rows import (
     refuse_without_rows,
     rows_of,
     term_frame,
+    with_effects,
 )
 from robfit.results.saved import Result
 from robfit.results.stability import Stability
@@ -77,6 +79,7 @@ class Fit(Result):
     ----------
     coef, penalized_coef : Series
         All coefficients, in the data's units. They differ only in a relaxed fit.
+    fixed_effects : dict of Series
     support : list of str
     lam, scale, objective : float
     converged : bool
@@ -115,6 +118,12 @@ class Fit(Result):
     def penalized_coef(self) -> pd.Series:
         """The stationary point of the objective at `lam`; `coef` itself unless relaxed."""
         return self._by_name(self._model.penalized, "penalized_coef")
+
+    @property
+    def fixed_effects(self) -> dict[str, pd.Series]:
+        """For each term after the formula's bar, the effects of its levels, on the link scale."""
+        grouping = self._design.grouping
+        return {} if grouping is None else grouping.labelled(self._model.effects or [])
 
     @property
     def support(self) -> list[str]:
@@ -296,6 +305,10 @@ class Fit(Result):
             raise InputError("cluster matters only to se and interval: add one, or drop it.")
         own = self._estimate.eta if newdata is None else None
         rows = rows_of(design, newdata, columns, offset, self._model.has_offset, unseen=unseen)
+        if (se or interval) and type != "terms":
+            refuse_with_effects(design, "intervals")
+        elif type != "terms":
+            rows = with_effects(design, self._model, rows, newdata, unseen)
         wald = self._wald(kind, cluster).require() if needs_wald else None
         if type == "terms":
             return term_frame(design, self._model, rows, self._means, wald)
@@ -365,6 +378,7 @@ class Fit(Result):
         check_table_options(exponentiate, max_rows)
         design, model, about = self._design, self._model, self._description
         if checked_method(method, ("wald", "debiased"), kind) == "debiased":
+            refuse_with_effects(design, "resampling")
             numbers, work = self._numbers(parm), settings_for(model.settings, {}, _WORK, method)
             fit = design, self._clustered(cluster), self._options
             table = debiased_table(*fit, numbers, level=level, adjust=adjust, **work)
@@ -457,6 +471,7 @@ class Fit(Result):
             self._model.settings, resampling, _METHODS[method], f'method="{method}"'
         )
         if method != "wald":
+            refuse_with_effects(self._design, "resampling")
             intervals = debiased_table if method == "debiased" else bootstrap_intervals
             table = intervals(
                 self._design,
@@ -510,6 +525,8 @@ class Fit(Result):
         wald = self._wald(kind, cluster).require()
         if smaller is not None:
             require(isinstance(smaller, Fit), "smaller", smaller, "a Fit that this one contains")
+            for fit in (self, smaller):
+                refuse_with_effects(fit._design, "anova")
             test = nested_test(wald, self._estimate, smaller._estimate)
             return pd.DataFrame(test, [f"against {smaller.formula or 'the smaller fit'}"])
         usual = kind == "sandwich" and cluster is None
@@ -601,6 +618,7 @@ class Fit(Result):
         """
         from robfit.results.margins import Margins
 
+        refuse_with_effects(self._design, "margins")
         link = one_of("type", type, ("response", "link")) == "link"
         estimate, source, wald = self._estimate, self._call.source, self._wald(kind, cluster)
         assert source is not None
@@ -635,6 +653,7 @@ class Fit(Result):
         >>> m.stability(subsamples=20).frequencies.idxmax()
         'Air.Flow'
         """
+        refuse_with_effects(self._design, "resampling")
         valid = ("subsamples", "false_selections", "terms", "seed", *_WORK)
         settings = settings_for(self._model.settings, settings, valid, "stability()")
         estimate = self._clustered(cluster)
@@ -736,6 +755,7 @@ class Fit(Result):
             refuse_without_rows(weights=weights, offset=offset)
             values, index = expansion.at_data(), self._design.index
         else:
+            refuse_with_effects(self._design, "influence")
             values, index = self._influence_at(expansion, newdata, weights, offset)
         names = self._names[expansion.basis.numbers]
         return pd.DataFrame(expansion.basis.to_data(values), index, names)

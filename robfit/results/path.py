@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from robfit import pipeline
+from robfit.absorb.rows import refuse_with_effects
 from robfit.arrays import Bools, Floats, Ints
 from robfit.call import Call
 from robfit.design import Design
@@ -126,6 +127,7 @@ class Path(Result):
         (3, 2)
         """
         design, family = self._design, self._trace.family
+        refuse_with_effects(design, "path")
         kind = checked_type(type, family)
         columns = np.unique(np.concatenate([coef.support for coef in self._coefs])) - 1
         rows = rows_of(design, newdata, columns, offset, bool(design.offset.any()), unseen=unseen)

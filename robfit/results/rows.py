@@ -8,6 +8,7 @@ import pandas as pd
 
 from robfit.arrays import Floats, Ints
 from robfit.design import Design, NewRows
+from robfit.design.encoder import FormulaEncoder
 from robfit.design.rows import named_or_given, one_number_a_row
 from robfit.design.table import Table, is_frame, one_a_row, require_aligned
 from robfit.errors import InputError, one_of, require
@@ -41,6 +42,15 @@ def rows_of(
     if design.given_offset or (design.formula is None and has_offset):
         raise InputError("The fit has an offset, so new rows need one too: give offset=.")
     return rows
+
+
+def with_effects(design: Design, model: Model, rows: NewRows, newdata: Any, unseen: str) -> NewRows:
+    """The rows, with the fixed effects of their levels added to their offset."""
+    if design.grouping is None or model.effects is None:
+        return rows
+    assert isinstance(design.encoder, FormulaEncoder)
+    effects = design.grouping.added(model.effects, newdata, design.encoder.memory, unseen.lower())
+    return replace(rows, offset=rows.offset + effects)
 
 
 def refuse_without_rows(**arguments: Any) -> None:

@@ -6,8 +6,9 @@ import numpy as np
 
 from robfit.arrays import Bools, Floats
 from robfit.matrix.solution import Solution
+from robfit.model.absorbing import refitter_for
 from robfit.model.data import Data
-from robfit.model.refit import Refit, Refitter
+from robfit.model.refit import Refit
 from robfit.model.settings import Settings
 from robfit.model.spread import Spread
 from robfit.objective.datafit import DataFit
@@ -64,23 +65,26 @@ def outlying_rows(data: Data, fit: Refit, weights: Floats, dummies: bool = True)
     return outlying & ~agreeing
 
 
-def refine(data: Data, settings: Settings, coef: Solution, family: Family) -> Start:
+def refine(
+    data: Data, settings: Settings, coef: Solution, family: Family, rough: bool = False
+) -> Start:
     """Refit the terms of `coef` and estimate the dispersion in turn, until both stand still."""
     loss, sample = refining_loss(settings), data.sample
     columns = np.union1d(data.whole_groups(coef.support), data.free)
     coef = data.feasible(coef)
     eta = coef.predict(data.x) + sample.offset
     trusted = near = np.ones(len(eta), dtype=bool)
-    if loss.robust and not family.linear:  # a saturating cell tells a GLM nothing but a sign
+    # A saturating cell tells a GLM nothing but a sign. Demeaned columns were judged beforehand.
+    if loss.robust and not family.linear and data.groups is None:
         trusted = near = ~saturating_rows(data.x, columns)
     weights = near * row_weights(data, settings, eta, len(columns) + 1)
-    refitter = Refitter(data, columns, weights)
-    fit, precision = Refit(coef, eta, refitter.rank), 1e-3 if data.factors.any() else 1e-9
+    refitter = refitter_for(data, columns, weights)
+    fit, precision = Refit(coef, eta, refitter.rank), 1e-3 if rough or data.factors.any() else 1e-9
     if isinstance(loss, TailWeighted):
         suspect = outlying_rows(data, fit, weights, dummies=False)
         suspect, sample = suspect | ~near, replace(sample, leverage=sample.leverage * near)
         reweighting = Reweighting(sample, settings, refitter, suspect & ~suspect.all(), precision)
-        verdict = reweighting.run(fit, family)
+        verdict = replace(reweighting, allowed=data.sample.leverage > 0).run(fit, family)
         weights = near * sample.weights * sample.copies * verdict.kept
         return Start(verdict.fit, verdict.family, weights, near, kept=verdict.kept)
     guarded = not (family.linear or loss.convex)

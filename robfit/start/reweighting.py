@@ -59,6 +59,7 @@ class Reweighting:
     refitter: Refitter
     suspect: Bools
     precision: float
+    allowed: Bools | bool = True  # False for rows that have been left out beforehand
 
     def run(self, fit: Refit, family: Family) -> Verdict:
         """Set out from the rows nearest to the fit, and widen until a gap is met or all are in.
@@ -90,6 +91,7 @@ class Reweighting:
             if not standing:
                 before = kept
                 family, kept = judged(family, sample, fit.eta, kept, self.suspect, fit.rank)
+                kept = kept * self.allowed
                 moved = np.abs(kept - before).sum() / (1 + 0.1 * np.sum(1 - kept))
                 standing = bool(turn and moved < 0.05) or turn == _MOST_VERDICTS
             assert isinstance(family, GLMFamily)

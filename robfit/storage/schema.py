@@ -11,6 +11,7 @@ from robfit.call import Call
 from robfit.design.coding import Coding
 from robfit.design.encoder import FormulaEncoder
 from robfit.design.evaluate import Memory
+from robfit.design.grouping import Grouping
 from robfit.design.matrix import MatrixEncoder
 from robfit.design.record import Design
 from robfit.design.source import Source
@@ -25,6 +26,7 @@ from robfit.inference.posterior import WidePosterior
 from robfit.inference.prediction import Forecast
 from robfit.inference.satterthwaite import Law
 from robfit.matrix.columns import Standardization
+from robfit.matrix.groups import Groups
 from robfit.matrix.solution import Solution
 from robfit.model.data import Data
 from robfit.model.settings import Settings
@@ -58,6 +60,8 @@ KINDS: dict[str, Any] = {
     "formula encoding": FormulaEncoder,
     "matrix encoding": MatrixEncoder,
     "contrasts": Coding,
+    "fixed effects": Grouping,
+    "groups": Groups,
     "formula state": Memory,
     "expression": Node,
     "factor": Factor,

@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
+from robfit.absorb.rows import refuse_with_effects
 from robfit.design import Design
 from robfit.design.source import Source
 from robfit.errors import InputError, one_of, require, require_number, suggestion
@@ -89,6 +90,7 @@ class FitPlots:
     def plot(self, kind: Any, ax: Any, variables: Any = None) -> Axes | Figure:
         kind = one_of("kind", "overview" if kind is None else kind, _KINDS)
         if kind == "effects":
+            refuse_with_effects(self.design, "margins")
             return self._effects(ax, variables)
         require(variables is None, "variables", variables, 'it only with kind="effects"')
         if kind == "overview":
