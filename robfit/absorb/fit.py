@@ -24,6 +24,7 @@ from robfit.model.refit import Refit
 from robfit.objective.datafit import DataFit
 from robfit.objective.datafits import datafit_for
 from robfit.objective.families import Family
+from robfit.objective.penalties import NoPenalty
 from robfit.options import Options
 from robfit.solvers.base import EXACT
 from robfit.tuning.alphas import best_choice
@@ -36,7 +37,7 @@ _LEAST_UNITS = 30  # fewer groups are large ones, whose rows hardly depend on ea
 def absorbed(design: Design, data: Data, options: Options) -> Estimate:
     assert design.grouping is not None
     groups, settings = Groups(design.grouping.codes), options.settings
-    data, within = identified(data, groups)
+    data, within = identified(replace(data, layout=None), groups)  # no cell is screened
     data = replace(data, factors=with_treatments(within, design, settings).factors)
     del within
     rows, origins = repeated(data)
@@ -50,13 +51,16 @@ def absorbed(design: Design, data: Data, options: Options) -> Estimate:
 
 
 def _estimate(data: Data, groups: Groups, options: Options) -> Estimate:
-    settings = options.settings
+    settings, rule = options.settings, options.rule
+    if not data.x.any():  # the effects have left nothing to penalize
+        settings, rule = replace(settings, penalty=NoPenalty()), Fixed(0.0)
+        data = replace(data, factors=0 * data.factors)
     if data.units is None and data.clusters is None and groups.sizes.max() >= _LEAST_UNITS:
         data = replace(data, units=groups.codes[groups.order[0]])  # demeaned rows are dependent
     data, fixed, start = absorbed_start(data, groups, settings)
-    choice = _dispersed(best_choice(options.rule, data, fixed, start), start.family)
+    choice = _dispersed(best_choice(rule, data, fixed, start), start.family)
     # A rule's lambda lies where the next term is about to enter, which other effects could let in.
-    if isinstance(options.rule, Fixed) or not choice.problem.settings.relax:
+    if isinstance(rule, Fixed) or not choice.problem.settings.relax:
         choice = _settled(choice, groups)
     estimate = finished(choice)
     estimate = replace(estimate, settings=replace(estimate.settings, scale=settings.scale))

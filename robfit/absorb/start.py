@@ -27,6 +27,7 @@ _FAR = 4.0  # in robust standard deviations within the groups
 _CHANCE = 0.002  # a share of far rows that is too small for them to hide each other
 _FEW_COLUMNS = 20  # that can all be fitted to judge those rows
 _MANY_FAIL = 0.2  # of the far rows, of which under 1% would by chance
+_WELL_LINKED, _HUBER_STEPS = 200, 6  # rows to a level, for which medians will do
 _MOST_ROWS = 10_000  # that the search sees, unless the columns need more
 
 
@@ -85,7 +86,8 @@ def absorbed_start(data: Data, groups: Groups, settings: Settings) -> tuple[Data
         return groups.demeaned(values, own.weights)
 
     def effects_at(eta: Floats) -> Floats:
-        return linked - centred((linked - eta)[:, None])[:, 0]
+        residuals = centred((linked - eta)[:, None])
+        return linked - (_linked_up(groups, residuals) if settings.loss.robust else residuals)[:, 0]
 
     x = _cleaned(centred(data.x), data.x)
     rough = replace(data, x=x, sample=replace(own, offset=effects_at(own.offset)))
@@ -116,6 +118,18 @@ def absorbed_start(data: Data, groups: Groups, settings: Settings) -> tuple[Data
     if found.learned is not None:
         start = replace(start, learned=reconsidered(data, fixed, start).learned)
     return data, fixed, start
+
+
+def _linked_up(groups: Groups, residuals: Floats) -> Floats:
+    """The residuals of Huber's fit of the effects, if few rows link each level to the others.
+
+    Medians taken in turn then stop far from the joint fit, as between workers and their firms.
+    """
+    if len(groups.sizes) > 1 and len(residuals) < _WELL_LINKED * groups.others.sizes.max():
+        for _ in range(_HUBER_STEPS):
+            sizes = np.abs(residuals[:, 0])
+            residuals = groups.demeaned(residuals, 1 / np.maximum(sizes / typical_size(sizes), 1))
+    return residuals
 
 
 def _without_bad_leverage(

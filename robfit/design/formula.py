@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from itertools import chain
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from robfit.design.contrasts import chosen_contrasts
 from robfit.design.diagnose import check_shift, infinite
 from robfit.design.encoder import FormulaEncoder, copy_pieces
 from robfit.design.evaluate import Memory, Scope
-from robfit.design.grouping import Grouping, split, variables_in, without_filling
+from robfit.design.grouping import Grouping, dates, split, variables_in, without_filling
 from robfit.design.labels import TOTAL_COLUMNS, check_spellings, check_totals
 from robfit.design.limits import require_size
 from robfit.design.parse import parse
@@ -46,12 +47,14 @@ def from_formula(
     subset: Any = None,
     offset: Any = None,
     na_action: str = "drop",
+    penalized: bool = False,
     context: Mapping[str, Any],
     withheld: Collection[str] = (),
     reserved: Collection[str] = (),
 ) -> Design:
     """Build the design that R's model.frame() and model.matrix() would.
 
+    `penalized` tells na_action="auto" what the rows are needed for.
     `context` holds the caller's variables; those that the formula uses are kept for new data.
     `withheld` are columns that a stored fit's frame lacks, and that the formula may still remove.
     `reserved` are columns that other options name, and that `.` leaves out.
@@ -74,15 +77,25 @@ def from_formula(
     rows = RowFilter(table.index, prior, name, na_action, mask, counts)
     named = [each for each in (weights, frequencies, subset, offset) if isinstance(each, str)]
     builder = _Builder(formula.strip(), left, Scope(table, memory, context, rows.live), rows)
-    groups = {
-        node: screened(node, builder.scope, rows) for t in absorbed for node in variables_in(t)
-    }
+    groups = _group_values(absorbed, builder.scope, rows)
     named += [name for node in groups for name in node.names()]
-    design = builder.build(right, [*left.names(), *named, *reserved], withheld, offset)
+    design = builder.build(right, [*left.names(), *named, *reserved], withheld, offset, penalized)
     if not absorbed:
         return design
     grouping = Grouping.of(absorbed, groups, np.flatnonzero(~rows.incomplete))
     return replace(design, intercept=False, grouping=grouping)
+
+
+def _group_values(terms: list[Node], scope: Scope, rows: RowFilter) -> dict[Node, Value]:
+    """The variables of the fixed effects on the live rows, with their gaps noted."""
+    values = {}
+    for node in chain.from_iterable(map(variables_in, terms)):
+        if (dated := dates(scope.table, node)) is None:
+            values[node] = screened(node, scope, rows)
+        else:
+            values[node] = rows.of_live(dated)
+            rows.add_value(node.text(), values[node])
+    return values
 
 
 class _Builder:
@@ -94,7 +107,12 @@ class _Builder:
         self.notes: list[str] = []
 
     def build(
-        self, right: Node, outside_dot: list[str], withheld: Collection[str], offset: Any
+        self,
+        right: Node,
+        outside_dot: list[str],
+        withheld: Collection[str],
+        offset: Any,
+        penalized: bool,
     ) -> Design:
         self.notes += check_shift(self.table)
         y = self._response()
@@ -103,7 +121,7 @@ class _Builder:
         self.notes += check_names(self.scope, self.model, self.used, withheld)
         self.notes += check_columns(self.scope, self.model, self.variables, self.formula)
         values, offsets, pieces = self._screen()
-        keep, fields = self.rows.finish()
+        keep, fields = self.rows.finish(self._width(values), penalized)
         self.notes += kept_unlike_r(self.scope, self.model, self.used, self.rows)
         values = {number: _on_rows(value, keep) for number, value in values.items()}
         y, name = take(y, keep), self.response.text()
@@ -197,15 +215,27 @@ class _Builder:
     def _screen(self) -> tuple[dict[int, Value], list[Floats], list[Floats]]:
         """The coded variables, the offsets and the plain columns, with their gaps noted."""
         require_size(len(self.rows.index), len(self.plain))
+        offsets = [numbers(screened(node, self.scope, self.rows)) for node in self.model.offsets]
         pieces, done = self.table.pieces(self.sources), 0
+        self.rows.in_predictors = True
         for piece in pieces:
             self.rows.add_columns(piece, self.table.names, self.sources[done:])
             done += len(piece)
         values = {
             key: screened(node, self.scope, self.rows) for key, node in self.variables.items()
         }
-        offsets = [numbers(screened(node, self.scope, self.rows)) for node in self.model.offsets]
         return values, offsets, pieces
+
+    def _width(self, values: dict[int, Value]) -> int:
+        """About how many columns the design will have."""
+        widths = {
+            key: len(value.used().levels) - 1
+            if isinstance(value, Factor)
+            else len(np.atleast_2d(numbers(value)))
+            for key, value in values.items()
+        }
+        terms = (self.model.terms[place] for place in self.coded)
+        return len(self.sources) + sum(prod(widths[key] for key in term) for term in terms)
 
     def _codings(self, values: dict[int, Value]) -> dict[int, tuple[Coding, ...]]:
         """Without an intercept, the first factor that would take contrasts takes every level."""
@@ -313,8 +343,8 @@ class _Builder:
             for start, parts in zip(starts, encoder.codings.values(), strict=True):
                 for place in range(start, start + term_width(parts)):
                     x[place] = term_column(parts, values, place - start)
-                    if len(parts) > 1 and not np.isfinite(x[place]).all():
-                        raise infinite(encoder.names[place], index[np.isfinite(x[place]).argmin()])
+                    if len(parts) > 1 and np.isinf(x[place]).any():
+                        raise infinite(encoder.names[place], index[np.isinf(x[place]).argmax()])
         return x
 
 

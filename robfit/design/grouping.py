@@ -14,6 +14,7 @@ from robfit.design.values import Factor, Matrix, Value, is_missing, label, numbe
 from robfit.errors import InputError, one_of
 
 NONE = Node("number", 0.0)
+_DATES = ("datetime64", "datetime", "date", "period")
 
 
 def split(right: Node) -> tuple[Node, list[Node]]:
@@ -122,7 +123,8 @@ class Grouping:
         table, codes = Table(data, "newdata"), []
         scope = Scope(table, memory, lenient=unseen == "nan")
         for term, known in zip(self.terms, self.levels, strict=True):
-            given = [_factor(scope.variable(node), node) for node in variables_in(term)]
+            nodes = variables_in(term)
+            given = [dates(table, node) or _factor(scope.variable(node), node) for node in nodes]
             keys = [new.on_levels(old.levels).codes for new, old in zip(given, known, strict=True)]
             levels = pd.MultiIndex.from_arrays([factor.codes for factor in known])
             codes.append(levels.get_indexer(pd.MultiIndex.from_arrays(keys)))
@@ -134,6 +136,15 @@ class Grouping:
                     "has no fixed effect. Leave such rows out, or predict with unseen='nan'."
                 )
         return np.array(codes)
+
+
+def dates(table: Table, node: Node) -> Factor | None:
+    """A column of dates or periods, which no other term can take, as labels in order of time."""
+    position = table.position(node.value) if node.kind == "name" else None
+    if position is None or pd.api.types.infer_dtype(column := table.array(position)) not in _DATES:
+        return None
+    codes, levels = pd.factorize(column, sort=True)
+    return Factor(codes, tuple(map(str, pd.Index(levels))))
 
 
 def _factor(value: Value, node: Node) -> Factor:

@@ -10,6 +10,7 @@ import pandas as pd
 from robfit.arrays import Floats, Ints
 from robfit.design.arguments import expression
 from robfit.design.encoder import FormulaEncoder, copy_pieces
+from robfit.design.grouping import dates
 from robfit.design.matrix import MatrixEncoder, as_matrix
 from robfit.design.parse import parse
 from robfit.design.record import Design
@@ -34,11 +35,12 @@ class Source:
         assert isinstance(encoder, FormulaEncoder) and design.formula is not None
         plain = table.names.get_indexer(encoder.data_names)
         nodes = [encoder.response, *encoder.variables.values(), *encoder.offsets]
-        nodes += design.grouping.variables if design.grouping else []
+        nodes += (groups := design.grouping.variables if design.grouping else [])
+        dated = {node.value: dates(table, node) for node in groups}
         nodes += [expression(subset, table, "subset")] if isinstance(subset, str) else []
         used = dict.fromkeys(name for node in nodes for name in node.names())
         values = {
-            name: _copied(table, position, name in used)
+            name: dated.get(name) or _copied(table, position, name in used)
             for name in dict.fromkeys([*used, *named])
             if (position := table.position(name)) is not None and name not in encoder.data_names
         }

@@ -68,7 +68,8 @@ def test_unpenalized_fits_equal_those_with_dummies(left, options):
 )
 def test_penalized_fits_equal_those_with_unpenalized_dummies(penalty, response, options):
     left = f"{response} ~ x0 + x1 + x2"
-    m, dummies = both(left, penalty=penalty, lam=0.1, standardize=False, **options)
+    data = spoiled(panel(), "y", 15, every=40)[0]  # with half a group wrong, its effect is free
+    m, dummies = both(left, data, penalty=penalty, lam=0.1, standardize=False, **options)
     names = m.vcov().index
     assert_allclose(m.coef, dummies.coef[m.coef.index], atol=1e-7)
     assert_allclose(m.vcov(), dummies.vcov().loc[names, names], rtol=1e-5)

@@ -1,0 +1,118 @@
+"""The screen as a stage of the fit: the predictors speak first, and then the response."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from robfit.arrays import Bools, Floats
+from robfit.model.data import Data
+from robfit.model.settings import Settings
+from robfit.screen.filler import Filler
+from robfit.screen.normal import cells_of, rounds
+from robfit.screen.response import Witness
+from robfit.screen.suspects import Suspects, amiss
+from robfit.start.initial import initial_estimate
+from robfit.start.refinement import Start, refine
+from robfit.start.uneven import uneven
+
+_MOST_HEARINGS, _FEW = 4, 0.01  # the response is heard anew until it changes so few cells a row
+_SLIGHT = 0.97  # rows that all know more than this are not worth weighing
+
+
+@dataclass(frozen=True)
+class Screen:
+    data: Data  # with the stand-ins
+    filler: Filler | None = None  # None if no cell is missing or suspect
+    suspects: Suspects | None = None
+    hidden: Bools | None = None  # the cells of the base columns that have a stand-in
+
+    @classmethod
+    def of(cls, data: Data, settings: Settings) -> Self:
+        """Fill the gaps, and replace the cells that the predictors alone show to be wrong."""
+        data = data.as_given()
+        if (layout := data.layout) is None or not data.x.size:
+            return cls(data)
+        base, tested = data.x[:, layout.base], layout.tested[layout.base]
+        judges = settings.adaptive_loss and data.factors.any() and tested.any()
+        doubtful = judges and amiss(base, tested)
+        if not (doubtful or (layout.gaps and np.isnan(base).any())):
+            return cls(data)
+        base = np.ascontiguousarray(base)
+        suspects, filler = (
+            Suspects.of(base, layout) if doubtful else (None, Filler.of(base, layout))
+        )
+        hidden = np.isnan(base)
+        if suspects is not None:
+            hidden = suspects.marked(hidden, suspects.odds > 0)
+        if hidden.any():
+            means = filler.given(base, hidden).means
+            data = data.with_cells(filler.with_values(data.x, hidden, means))
+        return cls(data, filler, suspects, hidden)
+
+    def revised(self, settings: Settings, start: Start) -> tuple[Data, Start]:
+        """Let the response vouch for cells, and weigh each row by what it still knows.
+
+        `start` is that of `data`. It is found again if anything changes.
+        """
+        if self.filler is None or self.hidden is None:
+            return self.data, start
+        filler, hidden, suspects, data = self.filler, self.hidden, self.suspects, self.data
+        given = data.as_given()
+        base = given.x[:, filler.layout.base]
+        for turn in range(1 if suspects is None else rounds(base.size, _MOST_HEARINGS)):
+            witness, before = Witness.of(replace(data, sample=given.sample), start, filler), hidden
+            if suspects is not None:
+                borne_out = witness.log_ratios(base, hidden, suspects)
+                hidden = suspects.marked(hidden, suspects.odds > borne_out)
+            changes = np.count_nonzero(hidden != before)
+            if not changes and (turn or not hidden.any()):
+                break
+            found = filler.given(base, hidden, witness.slopes(*cells_of(hidden)))
+            known = witness.information(found.along)
+            if not changes and known.min() > _SLIGHT:
+                break
+            data = given
+            if hidden.any():
+                data = given.with_cells(filler.with_values(given.x, hidden, found.means))
+                data = data.weighed(known, as_precision=settings.family.linear)
+            start = _restarted(data, settings, start, witness)
+            if changes <= _FEW * len(base):
+                break
+        return data, start
+
+    def filled(self, x: Floats) -> Floats:
+        """Other rows of the same columns, with their gaps filled."""
+        layout = self.data.layout
+        if layout is None or not np.isnan(x).any():
+            return x
+        return (self.filler or Filler.of(self.data.x[:, layout.base], layout)).filled(x)
+
+
+def _restarted(data: Data, settings: Settings, start: Start, witness: Witness) -> Start:
+    """A linear model whose few strong terms left nothing to explain is only refitted."""
+    plain = settings.learns and settings.family.linear and data.clusters is None
+    if plain and start.learned is None and data.factors.any() and witness.is_sure:
+        return uneven(data, settings, refine(data, settings, start.fit.coef, settings.family))
+    return initial_estimate(data, settings)
+
+
+def screened_start(data: Data, settings: Settings) -> tuple[Data, Start]:
+    screen = Screen.of(data, settings)
+    return screen.revised(settings, initial_estimate(screen.data, settings))
+
+
+def screened_fold(data: Data, settings: Settings, held_out: Bools) -> tuple[Data, Data]:
+    """A fold's training rows, screened by themselves, and its held-out rows.
+
+    In the latter, the cells that the whole data's screen replaced are filled from the former.
+    """
+    train, test = data.take(~held_out), data.take(held_out)
+    if test.given is None:
+        return train, test
+    screen = Screen.of(train, settings)
+    if screen.filler is not None:
+        train = screen.revised(settings, initial_estimate(screen.data, settings))[0]
+    else:
+        train = screen.data
+    return train, replace(test, x=screen.filled(np.where(test.x == test.given, test.x, np.nan)))
