@@ -9,7 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from robfit.absorb.start import absorbed_start, demeaned, identified
+from robfit.absorb.columns import demeaned, identified
+from robfit.absorb.start import absorbed_start
 from robfit.arrays import Floats
 from robfit.design import Design
 from robfit.estimate.finish import finished

@@ -4,12 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from robfit.absorb.columns import cleaned, demeaned
 from robfit.arrays import Floats
-from robfit.errors import InputError
 from robfit.matrix.groups import Groups
 from robfit.matrix.solution import Solution
 from robfit.model.data import Data
-from robfit.model.refit import Refitter
 from robfit.model.settings import Settings
 from robfit.objective.families import Family, typical_size
 from robfit.objective.penalties import SCAD
@@ -22,51 +21,12 @@ from robfit.start.initial import initial_estimate
 from robfit.start.refinement import Start, refine, row_weights
 from robfit.start.subsets import subsample
 
-_ROUNDING = 1e-9  # the share of a column's size that demeaning may leave in place of 0
 _FAR = 4.0  # in robust standard deviations within the groups
 _CHANCE = 0.002  # a share of far rows that is too small for them to hide each other
 _FEW_COLUMNS = 20  # that can all be fitted to judge those rows
 _MANY_FAIL = 0.2  # of the far rows, of which under 1% would by chance
 _WELL_LINKED, _HUBER_STEPS = 200, 6  # rows to a level, for which medians will do
 _MOST_ROWS = 10_000  # that the search sees, unless the columns need more
-
-
-def identified(data: Data, groups: Groups) -> tuple[Data, Data]:
-    """The data with 0 for the columns that the effects and earlier free ones span; and demeaned."""
-    x = data.x - np.quantile(_glance(data.x), 0.5, axis=0, method="lower")
-    ones = np.ones(len(x))
-    within = _cleaned(groups.demeaned(x, ones), x)
-    within[:, _largest(within) <= _ROUNDING * _largest(x)] = 0
-    refitter = Refitter(replace(data, x=within), data.free, ones)
-    within[:, refitter.aliased - 1] = 0
-    x[:, ~within.any(axis=0)] = 0
-    if len(x) <= max(count := groups.rank + refitter.rank, groups.rank + 1):
-        raise InputError(
-            f"Too few rows: {len(x):,}, for {count:,} fixed effects and coefficients without a "
-            "penalty. Give more rows, or fewer fixed effects."
-        )
-    return replace(data, x=x), replace(data, x=within)
-
-
-def _glance(x: Floats) -> Floats:
-    return x[:: len(x) // _MOST_ROWS + 1]
-
-
-def _largest(x: Floats) -> Floats:
-    return np.maximum(x.max(axis=0), -x.min(axis=0))
-
-
-def _cleaned(centred: Floats, x: Floats) -> Floats:
-    """Without the rounding errors in place of zeros, which a robust spread would take as units."""
-    for column, given in zip(centred.T, _glance(x).T, strict=True):
-        column[np.abs(column) < _ROUNDING * typical_size(given) * given.any()] = 0
-    return centred
-
-
-def demeaned(data: Data, groups: Groups, weights: Floats, coef: Solution, eta: Floats) -> Data:
-    """The data with its columns demeaned under these weights, and an offset that keeps eta."""
-    x = _cleaned(groups.demeaned(data.x, weights), data.x)
-    return replace(data, x=x, sample=replace(data.sample, offset=eta - coef.predict(x)))
 
 
 def absorbed_start(data: Data, groups: Groups, settings: Settings) -> tuple[Data, Settings, Start]:
@@ -89,12 +49,10 @@ def absorbed_start(data: Data, groups: Groups, settings: Settings) -> tuple[Data
         residuals = centred((linked - eta)[:, None])
         return linked - (_linked_up(groups, residuals) if settings.loss.robust else residuals)[:, 0]
 
-    x = _cleaned(centred(data.x), data.x)
+    x = cleaned(centred(data.x), data.x)
     rough = replace(data, x=x, sample=replace(own, offset=effects_at(own.offset)))
     crowded = bool(data.factors.any()) and len(own) - groups.rank < ROWS_A_COLUMN * x.shape[1]
-    coef = _slopes(
-        _first_search(rough, groups, settings) if crowded else _searched(rough, settings)
-    )
+    coef = _slopes(_first_search(rough, groups, settings, crowded))
     eta = effects_at(own.offset + coef.predict(x))
     if settings.loss.robust and not family.linear:  # judged before means blur a rare dummy's zeros
         near = ~saturating_rows(x, np.union1d(data.free, coef.support))
@@ -111,7 +69,8 @@ def absorbed_start(data: Data, groups: Groups, settings: Settings) -> tuple[Data
             data, start = second
     if found.dense and family.linear and settings.scale is None:
         variance = max((found.variance - share * variance) / (1 - share), found.variance / 2)
-        start = replace(start, family=replace(start.family, scale=float(np.sqrt(variance))))
+        scale = min(float(np.sqrt(variance)), start.family.scale)
+        start = replace(start, family=replace(start.family, scale=scale))
     if crowded:
         data, start = _completed(data, groups, settings, start)
     fixed = replace(settings, scale=start.family.scale if family.has_scale else None)
@@ -156,12 +115,17 @@ def _without_bad_leverage(
     return near, start.fit.coef, eta + start.fit.coef.predict(data.x) - coef.predict(data.x)
 
 
-def _first_search(data: Data, groups: Groups, settings: Settings) -> Start:
-    """For few terms among many. One row of each group follows from the others, and is left out."""
+def _first_search(data: Data, groups: Groups, settings: Settings, crowded: bool) -> Start:
+    """For few terms: beside the noise that medians add, a dense fit would take in wrong rows.
+
+    One row of each group follows from the others. Among many columns it is left out.
+    """
     codes = groups.codes[groups.order[0]]
-    rows = np.delete(np.arange(len(codes)), np.unique(codes, return_index=True)[1])
-    data = replace(data, clusters=codes[:, None])  # under which no dense fit is tried
-    return _searched(data.take(rows), replace(settings, penalty=SCAD()))
+    if data.factors.any():  # clusters keep the search from trying a dense fit
+        data, settings = replace(data, clusters=codes[:, None]), replace(settings, penalty=SCAD())
+    if crowded:
+        data = data.take(np.delete(np.arange(len(codes)), np.unique(codes, return_index=True)[1]))
+    return _searched(data, settings)
 
 
 def _completed(data: Data, groups: Groups, settings: Settings, start: Start) -> tuple[Data, Start]:

@@ -940,6 +940,10 @@ class Fit(Result):
     def __maketables_depvar__(self) -> str:
         return self._design.response
 
+    @property
+    def __maketables_fixef_string__(self) -> str | None:
+        return "+".join(self.fixed_effects) or None
+
     __maketables_default_stat_keys__: ClassVar[list[str]] = ["N", "r2"]
 
     @numerics()

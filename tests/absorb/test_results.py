@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -42,6 +43,7 @@ def test_the_effects_are_labelled_and_add_up_to_the_fit(m):
     total = DATA.firm.map(effects["firm"]) + DATA.year.map(effects["year"])
     assert_allclose(total + DATA[m.coef.index] @ m.coef, m.fitted, atol=1e-9)
     assert effects["year"][0] == 0
+    assert m.__maketables_fixef_string__ == "firm+year"
     assert robfit.fit("y ~ x0", DATA).fixed_effects == {}
 
 
@@ -119,3 +121,18 @@ def test_update_keeps_the_effects_unless_it_has_a_bar(change, result):
 def test_what_cannot_apply_is_refused(m, ask):
     with pytest.raises(InputError, match=r"[Ff]ixed effect"):
         ask(m)
+
+
+def test_dates_may_be_groups(m, tmp_path):
+    data = DATA.assign(year=pd.Timestamp("2020") + pd.to_timedelta(DATA.year, "D"))
+    robfit.fit(FORMULA, data).save(tmp_path / "m")
+    dated = robfit.load(tmp_path / "m")
+    assert_allclose(dated.predict(data[:5]), m.fitted[:5])
+    assert_allclose(dated.update().predict(data[:5]), m.fitted[:5])
+
+
+@pytest.mark.parametrize("penalty", ["auto", "learned"])
+def test_the_effects_may_span_every_column(penalty):
+    m = robfit.fit("y ~ I(year^2) | year", DATA, penalty=penalty)
+    assert not m.support
+    assert "aliased with others: I(year^2)" in str(m.summary())

@@ -1,6 +1,7 @@
 """Wrong rows are rejected, and the right terms selected, beside the effects."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -76,3 +77,14 @@ def test_good_leverage_keeps_its_weight_among_counts():
     m = robfit.fit(FORMULA.format("count"), data, family="poisson")
     assert (m.leverage_weights == 1).all()
     assert m.coef["x0"] == pytest.approx(0.3, abs=0.02)
+
+
+def test_workers_and_firms_that_few_moves_link():
+    rng, n = np.random.default_rng(0), 20_000
+    worker, x, wrong = rng.integers(4000, size=n), rng.normal(size=n), rng.random(n) < 0.05
+    firm = np.where(rng.random(n) < 0.15, rng.integers(400, size=n), worker % 400)
+    effects = 2 * rng.normal(size=4000)[worker] + 2 * rng.normal(size=400)[firm]
+    y = x + effects + rng.normal(size=n) + 10 * wrong
+    m = robfit.fit("y ~ x | w + f", pd.DataFrame({"y": y, "x": x, "w": worker, "f": firm}))
+    assert m.converged
+    assert_allclose([m.coef["x"], m.scale], 1, atol=0.07)
