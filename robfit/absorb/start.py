@@ -20,6 +20,7 @@ from robfit.start.held_out import ROWS_A_COLUMN
 from robfit.start.initial import initial_estimate
 from robfit.start.refinement import Start, refine, row_weights
 from robfit.start.subsets import subsample
+from robfit.tuning.candidates import AS_WELL
 
 _FAR = 4.0  # in robust standard deviations within the groups
 _CHANCE = 0.002  # a share of far rows that is too small for them to hide each other
@@ -74,7 +75,9 @@ def absorbed_start(data: Data, groups: Groups, settings: Settings) -> tuple[Data
     if crowded:
         data, start = _completed(data, groups, settings, start)
     fixed = replace(settings, scale=start.family.scale if family.has_scale else None)
-    if found.learned is not None:
+    (n, p), dense = x.shape, settings.penalty.dense
+    tall = p * np.log(n * p * p + 1) < AS_WELL / 10 * (n - groups.rank)  # EBIC then misses little
+    if found.learned is not None and (dense or not tall):
         start = replace(start, learned=reconsidered(data, fixed, start).learned)
     return data, fixed, start
 
