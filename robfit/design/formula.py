@@ -1,6 +1,7 @@
 """A formula and a frame to a Design."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from itertools import chain
 from math import prod
 from typing import Any
@@ -23,6 +24,7 @@ from robfit.design.contrasts import chosen_contrasts
 from robfit.design.diagnose import check_shift, infinite
 from robfit.design.encoder import FormulaEncoder, copy_pieces
 from robfit.design.evaluate import Memory, Scope
+from robfit.design.grouping import Grouping, dates, split, variables_in, without_filling
 from robfit.design.labels import TOTAL_COLUMNS, check_spellings, check_totals
 from robfit.design.limits import require_size
 from robfit.design.parse import parse
@@ -65,6 +67,8 @@ def from_formula(
     ['log(x)', 'gb', 'log(x):gb']
     """
     left, right = parse(formula)
+    right, absorbed = split(right)
+    na_action = without_filling(na_action) if absorbed else na_action
     table = Table(data)
     prior, name = (None, "") if weights is None else named_or_given(table, weights, "weights")
     memory = Memory(table.index)
@@ -73,7 +77,25 @@ def from_formula(
     rows = RowFilter(table.index, prior, name, na_action, mask, counts)
     named = [each for each in (weights, frequencies, subset, offset) if isinstance(each, str)]
     builder = _Builder(formula.strip(), left, Scope(table, memory, context, rows.live), rows)
-    return builder.build(right, [*left.names(), *named, *reserved], withheld, offset, penalized)
+    groups = _group_values(absorbed, builder.scope, rows)
+    named += [name for node in groups for name in node.names()]
+    design = builder.build(right, [*left.names(), *named, *reserved], withheld, offset, penalized)
+    if not absorbed:
+        return design
+    grouping = Grouping.of(absorbed, groups, np.flatnonzero(~rows.incomplete))
+    return replace(design, intercept=False, grouping=grouping)
+
+
+def _group_values(terms: list[Node], scope: Scope, rows: RowFilter) -> dict[Node, Value]:
+    """The variables of the fixed effects on the live rows, with their gaps noted."""
+    values = {}
+    for node in chain.from_iterable(map(variables_in, terms)):
+        if (dated := dates(scope.table, node)) is None:
+            values[node] = screened(node, scope, rows)
+        else:
+            values[node] = rows.of_live(dated)
+            rows.add_value(node.text(), values[node])
+    return values
 
 
 class _Builder:

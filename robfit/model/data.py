@@ -10,6 +10,7 @@ from robfit.arrays import Bools, Floats, Ints
 from robfit.design.layout import Layout
 from robfit.design.record import Design
 from robfit.errors import InputError, suggestion
+from robfit.matrix.groups import Groups
 from robfit.matrix.solution import Solution
 from robfit.model.limits import Limits
 from robfit.model.settings import Settings
@@ -34,6 +35,7 @@ class Data:
     layout: Layout | None = None  # without it, the cells are not screened
     given: Floats | None = None  # x as it came, if the screen has replaced any cell
     unweighed: Sample | None = None  # the sample as it came, if the screen has weighed its rows
+    groups: Groups | None = None  # if a refit moves their effects, which stand in the offset
 
     @classmethod
     def of(
@@ -71,7 +73,9 @@ class Data:
         units = None if self.units is None else self.units[rows]
         clusters = None if self.clusters is None else self.clusters[rows]
         sample = self.sample.take(rows)
-        taken = replace(self, x=self.x[rows], sample=sample, units=units, clusters=clusters)
+        taken = replace(
+            self, x=self.x[rows], sample=sample, units=units, clusters=clusters, groups=None
+        )
         if self.given is None:
             return taken
         unweighed = None if self.unweighed is None else self.unweighed.take(rows)
@@ -96,6 +100,11 @@ class Data:
             return self
         sample = self.sample if self.unweighed is None else self.unweighed
         return replace(self, x=self.given, sample=sample, given=None, unweighed=None)
+
+    @property
+    def absorbed(self) -> int:
+        """The degrees of freedom of the fixed effects."""
+        return 0 if self.groups is None else self.groups.rank
 
     @property
     def free(self) -> Ints:
