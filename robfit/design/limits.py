@@ -13,5 +13,6 @@ def require_size(rows: int, columns: int) -> None:
         raise InputError(
             f"The design is too large: {rows:,} rows by at least {columns:,} columns "
             f"({8e-9 * rows * columns:,.1f} GB). The limit is {MAX_COLUMNS:,} columns and "
-            f"{MAX_CELLS:,} cells. Use fewer predictors, interactions or levels."
+            f"{MAX_CELLS:,} cells. Use fewer predictors, interactions or levels, or absorb a "
+            "large factor, as in y ~ x | firm."
         )

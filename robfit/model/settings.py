@@ -67,9 +67,13 @@ class Settings:
 
     @property
     def learns(self) -> bool:
-        """Should the start weigh a dense fit? A convex problem takes too little from its start."""
+        """Should the start weigh a dense fit? A convex problem takes too little from its start.
+
+        In a GLM, the mild outliers that a redescending loss discounts would pass for many effects.
+        """
         smooth = isinstance(self.loss, SmoothLoss) and self.limits is None
-        return smooth and (self.penalty.dense or not self.convex)
+        comparable = self.family.linear or self.loss.convex
+        return smooth and (self.penalty.dense or (comparable and not self.convex))
 
     def in_worker(self) -> Self:
         """For a fit that is itself one of many tasks."""

@@ -72,9 +72,7 @@ def reconsidered(data: Data, settings: Settings, sparse: Start) -> Start:
         )
     layout = data.intercept, data.starts, True, data.excluded, data.margins
     columns = standardize(data.x, sample.weights * sample.copies * kept, *layout)
-    judge = Judge(
-        data, settings, columns, _prior_sizes(data, settings, columns), suspect, sparse.trusted
-    )
+    judge = Judge(data, settings, columns, _prior_sizes(data, settings, columns), suspect)
     fits = [judge.fit(columns.from_data(sparse.fit.coef), family, kept)]
     if not family.linear or fits_exactly(family, sample):
         return replace(sparse, learned=fits[0])

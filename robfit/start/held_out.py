@@ -93,18 +93,18 @@ class Judge:
     columns: Columns
     sizes: Floats  # of each column's prior variance, relative to the others'; inf if it is free
     suspect: Bools | None = None  # under tail weights, the rejected rows with outlying predictors
-    trusted: Bools | bool = True  # and False for those that are out of the loss in any case
 
     def fit(
         self, origin: Solution, family: Family, kept: Floats, prior: Prior | None = None
     ) -> Judged:
         """Fit the kept rows and judge every row by its held-out error, until the verdicts stand.
 
-        Many coefficients can absorb outliers, so the first rounds keep only the best rows.
+        Many coefficients can absorb outliers. So a linear model's first rounds keep only the best
+        rows, and in a GLM no row counts for more than it did at first.
         `origin` is on the standardized columns.
         """
         sample, active = self.data.sample, np.flatnonzero(self.columns.lengths > 0)
-        eta = self.columns.predict(origin, sample.offset)
+        eta, most = self.columns.predict(origin, sample.offset), 1.0 if family.linear else kept
         concentrating = prior is None and len(sample) < ROWS_A_COLUMN * len(active)
         concentrating &= family.linear and self.settings.loss.robust
         prior = prior or self._first_prior(active, family, kept, eta).around(origin.at(active))
@@ -114,7 +114,7 @@ class Judge:
             if eta is not fit.eta:
                 continue
             if self.suspect is not None:
-                family, kept = self._reweighted(fit, self.suspect)
+                family, kept = self._reweighted(fit, self.suspect, most)
                 if self._stands(fit, before, kept):
                     break
                 continue
@@ -134,7 +134,7 @@ class Judge:
                 unit = max(float(median_scale(scores)), 0.5)  # ties must not close the window
                 kept = np.interp(np.abs(scores) / unit, _TIGHT_RAMP, [1.0, 0.0])
                 continue
-            kept = kept_rows(self.settings, family, scores, freedom)
+            kept = np.minimum(kept_rows(self.settings, family, scores, freedom), most)
             if turn >= _FREE_ROUNDS:  # or a row on the border could go in and out for ever
                 kept = np.minimum(kept, fit.kept)
             if self._stands(fit, before, kept):
@@ -147,10 +147,12 @@ class Judge:
         still = (fit.family.linear and fit.mixture.settled) or moved < 0.1 * fit.mixture.freedom
         return bool(still and np.abs(kept - fit.kept).sum() < 0.3 + 0.002 * len(kept))
 
-    def _reweighted(self, fit: Judged, suspect: Bools) -> tuple[Family, Floats]:
+    def _reweighted(
+        self, fit: Judged, suspect: Bools, most: Floats | float
+    ) -> tuple[Family, Floats]:
         sample = self.data.sample
         family, kept = judged(fit.family, sample, fit.halfway, fit.kept, suspect, 0)
-        kept = kept * self.trusted
+        kept = np.minimum(kept, most)
         return dispersed(family, self.settings, sample, fit.halfway, kept, 0), kept
 
     def _first_prior(self, active: Ints, family: Family, kept: Floats, eta: Floats) -> Prior:

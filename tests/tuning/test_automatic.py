@@ -147,3 +147,15 @@ def test_rows_with_shifted_predictors_do_not_pass_for_a_dense_model():
         sample = SCENARIOS["masked_few_columns"](np.random.default_rng([0, run]))
         score = error_and_oracle(sample)
         assert score.error < 4 * score.oracle
+
+
+def test_many_inflated_counts_do_not_pass_for_many_effects():
+    rng, errors = np.random.default_rng(0), []
+    beta = np.append([0.55, 0.3, 0.45], np.zeros(97))
+    for _ in range(8):
+        x = rng.normal(size=(100, 100))
+        y = rng.poisson(np.exp(1 + x @ beta) * np.where(np.arange(100) < 30, 10, 1))
+        fit = robfit.fit_matrix(x, y, family=robfit.Poisson(overdispersion=0), loss="tukey")
+        errors.append(np.linalg.norm(fit.coef - np.append(1, beta)))
+        assert len(fit.support) < 8
+    assert np.median(errors) < 0.5
