@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from robfit.arrays import Bools, Floats
+from robfit.arrays import Bools
 from robfit.estimate.record import Estimate
 from robfit.inference.influence import Expansion
 from robfit.inference.outliers import Outliers, r_squared
@@ -17,7 +17,7 @@ from robfit.matrix.solution import Solution
 from robfit.model.refit import Refitter
 from robfit.objective.datafits import datafit_for
 from robfit.objective.glm import GLMFamily
-from robfit.objective.glm.counts import CountFamily
+from robfit.objective.glm.counts import saturated
 from robfit.objective.losses import Classical
 from robfit.objective.scales import OUTLIER_CUTOFF
 
@@ -84,14 +84,10 @@ def _loglik(estimate: Estimate, deviance: float) -> float:
         return (
             float(np.sum(times * np.log(weights)) - n * (np.log(2 * np.pi * deviance / n) + 1)) / 2
         )
-    size: Floats
     if family.has_scale:
         family = replace(family, scale=float(np.sqrt(deviance / np.sum(times * weights))))
-        size, copies = family.split(np.ones(len(y)))[0], weights
-    else:
-        size, copies = family.split(weights)
-    outcome = np.rint(y / family.per_count(size)) if isinstance(family, CountFamily) else y
-    return float((times * copies) @ family.log_peak(outcome, size) - deviance / family.scale**2 / 2)
+        times, weights = times * weights, np.ones(len(y))
+    return float(np.sum(times * saturated(family, y, weights)) - deviance / family.scale**2 / 2)
 
 
 def _explained(estimate: Estimate, rows: Bools) -> float:

@@ -21,9 +21,9 @@ from robfit.start.s_estimate import s_start
 from robfit.start.search import Candidates, Search
 from robfit.start.subsets import subsample
 from robfit.start.uneven import uneven
+from robfit.start.unmasking import unmasked
 
 SEARCH_ROWS = 2000  # the search takes a subsample of larger data, and leaves weak terms to the path
-_MASKING, _MANY_ROWS = 3.0, 0.05  # a factor of the variance, and the share of rows that cause it
 _SORT_KEYS = 20  # columns
 _CHANCE_DEVIANCE = 3.84
 
@@ -59,7 +59,7 @@ def _from_search(
 ) -> Start:
     coef = _within_clusters(data, search.coefficients(found))
     start = with_lost_levels(data, settings, refine(data, settings, coef, settings.family))
-    start = uneven(data, settings, _unmasked(data, settings, search, start))
+    start = uneven(data, settings, unmasked(data, settings, search, start))
     if quick or not settings.learns or (data.clusters is not None and not settings.penalty.dense):
         return start
     seen = with_spread(part, start)
@@ -122,27 +122,7 @@ def _unpenalized_start(
     if robust and loss.convex and not isinstance(loss, TailWeighted):
         classical = search.coefficients(replace(search, robust=False).null())
         coef = _usual_root(part, settings, coef, classical)
-    return _unmasked(data, settings, search, refine(data, settings, coef, family))
-
-
-def _unmasked(data: Data, settings: Settings, search: Search, start: Start) -> Start:
-    """Many outliers can pass for overdispersion: so search again, under the strict family.
-
-    Real overdispersion then widens the law again, until the rows are back in.
-    """
-    strict, eta = start.family.strict, start.fit.eta
-    if start.kept is None or strict is None:
-        return start
-    wide, narrow = (each.pearson_residuals(data.sample, eta) for each in (start.family, strict))
-    if np.median(narrow**2 / (wide**2 + 1e-300)) < _MASKING:
-        return start
-    search = replace(search, family=strict)
-    coef = search.coefficients(search.run(np.random.default_rng(settings.seed)))
-    other = refine(data, settings, coef, settings.family)
-    assert other.kept is not None
-    fewer = other.kept.mean() < start.kept.mean() - _MANY_ROWS
-    narrower = other.family.pearson_residuals(data.sample, eta)
-    return other if fewer and np.median(narrower**2 / (wide**2 + 1e-300)) > _MASKING else start
+    return unmasked(data, settings, search, refine(data, settings, coef, family))
 
 
 def median_start(data: Data, settings: Settings) -> Start:

@@ -4,9 +4,12 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy import stats
 from scipy.special import expit
 
 import robfit
+from robfit.objective.sample import Sample
+from robfit.start.unmasking import rows_deviance
 from tests.support.glm_scenarios import LAWS, score
 
 
@@ -79,3 +82,14 @@ def test_overlapping_labels_are_not_rejected_into_separation():
     vaso, formula = robfit.datasets.load("vaso"), "Y ~ log(Volume) + log(Rate)"
     fit = robfit.fit(formula, vaso, family="binomial", penalty="none")
     np.testing.assert_allclose(fit.coef, fit.update(loss="classical").coef, rtol=1e-4)
+
+
+def test_counts_with_and_without_overdispersion_are_compared_by_their_likelihood():
+    rng = np.random.default_rng(0)
+    eta = rng.normal(2, 1, 50)
+    y = rng.negative_binomial(2, 2 / (2 + np.exp(eta))).astype(float)
+    sample = Sample.plain(y, np.ones(50), np.zeros(50))
+    laws = {0: stats.poisson(np.exp(eta)), 0.5: stats.nbinom(2, 2 / (2 + np.exp(eta)))}
+    for theta, law in laws.items():
+        deviance = rows_deviance(robfit.Poisson(overdispersion=theta), sample, eta)
+        assert deviance == pytest.approx(-2 * law.logpmf(y).sum())

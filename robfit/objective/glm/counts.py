@@ -111,3 +111,10 @@ def _kinked_variance(loss: SmoothLoss) -> float:
 def fractional(values: Floats) -> Bools:
     """Which values are further from a whole number than rounding explains."""
     return np.abs(values - np.rint(values)) > 1e-7 + 1e-14 * np.abs(values)
+
+
+def saturated(family: GLMFamily, y: Floats, weights: Floats) -> Floats:
+    """Each row's log likelihood where its mean is its y."""
+    size, copies = family.split(weights)
+    outcome = np.rint(y / family.per_count(size)) if isinstance(family, CountFamily) else y
+    return copies * family.log_peak(outcome, size)
