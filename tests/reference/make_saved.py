@@ -1,6 +1,6 @@
 """Save results in the current format, which every later version must open whole.
 
-    python tests/reference/make_saved.py tests/reference/saved_1_wide.pickle.gz
+    python tests/reference/make_saved.py tests/reference/saved_2_wide.pickle.gz
 
 Run it once for each new format, with the oldest supported pandas, and keep the earlier files.
 The file is a pickled dict from a case's name to a dict of plain values:
@@ -11,7 +11,7 @@ The file is a pickled dict from a case's name to a dict of plain values:
     expected  what the result gave before it was saved, by the names in `of_fit` and `of_path`
 
 The case "lambda" holds bytecode, so it runs only on the version of Python that made it: 3.11 for
-format 1. The case "polars" needs polars, and those named "sklearn ..." need scikit-learn.
+formats 1 and 2. The case "polars" needs polars, and those named "sklearn ..." need scikit-learn.
 """
 
 import gzip
@@ -172,9 +172,29 @@ def formulas():
     }
 
 
+def stages():
+    """Fits whose record has the parts of a learned prior, a screen, a law or fixed effects."""
+    spoilt = D[list("yabcg")].mask(np.eye(N, 5, 1, dtype=bool) | np.eye(N, 5, -9, dtype=bool))
+    spoilt.loc[20, "a"] = -999
+    counts = "spread ~ a + b"
+    return {
+        "learned": plain(penalty="learned"),
+        "cells": fit("y ~ .", spoilt, na_action="fill"),
+        "frequencies": on(PLAIN, "y a b c trials", frequencies="trials"),
+        "treatment clusters": on(PLAIN, "y a b c site", treatment="c", cluster="site"),
+        "limits": plain(limits={"a": (0, 1.5)}),
+        "negbin": on(counts, "spread a b", family="negbin"),
+        "quasipoisson": on(counts, "spread a b", family=robfit.QuasiPoisson("sqrt")),
+        "quasibinomial": on("I(hits / trials) ~ a", "hits trials a", family="quasibinomial"),
+        "tweedie": on("I(cost * count) ~ a + b", "cost count a b", family="tweedie"),
+        "fixed effects": on("y ~ a + b | g + fold", "y a b g fold"),
+        "fixed counts": on("count ~ a | g", "count a g", family="poisson", cluster="g"),
+    }
+
+
 def cases():
     """Each name, with its result, its new rows and the keywords for `predict`."""
-    results = losses_and_penalties() | families() | options() | formulas()
+    results = losses_and_penalties() | families() | options() | formulas() | stages()
     results["path"] = robfit.path("y ~ a + b + g", D[["y", "a", "b", "g"]], penalty="lasso")
     results["path of a fit"] = results["cv column"].path
     results["path trimmed"] = robfit.path(PLAIN, D[list("yabc")], loss="lts", lam=[0.5, 0.05])
