@@ -14,8 +14,8 @@ from robfit.model.data import Data
 from robfit.model.frequencies import repeated, tabulated
 from robfit.objective.trimmed import Trimmed
 from robfit.options import Options, family_of, fit_options, path_options
-from robfit.screen.stage import Screen
-from robfit.start.initial import initial_estimate, path_start
+from robfit.screen.stage import Screen, screened_start
+from robfit.start.initial import path_start
 from robfit.tuning.adaptive import penalized_problem
 from robfit.tuning.alphas import best_choice
 from robfit.tuning.rules import Trace
@@ -39,10 +39,7 @@ def fit(call: Call) -> tuple[Design, Options, Estimate]:
 def estimate(data: Data, options: Options) -> Estimate:
     """The part that works on arrays, which resampling repeats on other rows."""
     data, origins = repeated(given := data.as_given())
-    screen = Screen.of(data, options.settings)
-    start = initial_estimate(screen.data, options.settings)
-    data, start = screen.revised(options.settings, start)
-    del screen  # with its provisional copy of x
+    data, start = screened_start(data, options.settings)
     choice = best_choice(options.rule, data, options.settings, start)
     finish = reweighted if isinstance(options.settings.loss, Trimmed) else finished
     return gathered(finish(choice), given, origins)

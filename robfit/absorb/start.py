@@ -14,6 +14,7 @@ from robfit.objective.families import Family, typical_size
 from robfit.objective.penalties import SCAD
 from robfit.objective.scales import NORMAL_MEDIAN, OUTLIER_CUTOFF, reweighted_scale
 from robfit.start.concentration import working
+from robfit.start.criterion import term_charge
 from robfit.start.dense import reconsidered
 from robfit.start.extremes import saturating_rows
 from robfit.start.held_out import ROWS_A_COLUMN
@@ -76,7 +77,7 @@ def absorbed_start(data: Data, groups: Groups, settings: Settings) -> tuple[Data
         data, start = _completed(data, groups, settings, start)
     fixed = replace(settings, scale=start.family.scale if family.has_scale else None)
     (n, p), dense = x.shape, settings.penalty.dense
-    tall = p * np.log(n * p * p + 1) < AS_WELL / 10 * (n - groups.rank)  # EBIC then misses little
+    tall = p * term_charge(n, p) < AS_WELL / 10 * (n - groups.rank)  # EBIC then misses little
     if found.learned is not None and (dense or not tall):
         start = replace(start, learned=reconsidered(data, fixed, start).learned)
     return data, fixed, start
@@ -180,7 +181,7 @@ def _is_better(data: Data, new: Start, old: Start) -> bool:
     def criterion(start: Start) -> float:
         sizes = family.deviance_residuals(data.sample, start.fit.eta) / family.scale
         return float(
-            np.fmin(sizes**2, OUTLIER_CUTOFF**2).sum() + start.fit.rank * np.log(n * p * p)
+            np.fmin(sizes**2, OUTLIER_CUTOFF**2).sum() + start.fit.rank * term_charge(n, p)
         )
 
     return criterion(new) < criterion(old)

@@ -11,8 +11,9 @@ import numpy as np
 
 from robfit.arrays import Bools, Floats, Ints
 from robfit.inference.clusters import crossed
-from robfit.inference.satterthwaite import Clusters, cluster_sums, root_of_inverse
+from robfit.inference.satterthwaite import Clusters, root_of_inverse
 from robfit.matrix.columns import standardize
+from robfit.model.clustering import cluster_sums
 from robfit.model.data import Data
 from robfit.objective.datafit import DataFit
 from robfit.objective.losses import Tukey

@@ -13,10 +13,10 @@ from robfit.inference.satterthwaite import (
     SELF_FITTED,
     Clusters,
     Rows,
-    cluster_sums,
     root_of_inverse,
 )
 from robfit.model.absorbing import refitter_for
+from robfit.model.clustering import cluster_sums
 from robfit.model.refit import Refit
 from robfit.objective.datafit import DataFit
 from robfit.objective.datafits import datafit_for

@@ -10,9 +10,9 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from robfit.arrays import Floats, Ints
+from robfit.model.clustering import cluster_sums
 
 SELF_FITTED = 1 - 1e-8  # a row with more leverage than this has no residual but rounding error
 _HEAVIEST = 100  # of so many rows or clusters, the residuals' correlations are counted
@@ -29,11 +29,6 @@ def root_of_inverse(matrix: Floats) -> Floats:
     values, vectors = np.linalg.eigh(np.nan_to_num(matrix / size / size[:, None]))
     regular = values > 1e-14 * values.max(initial=0)
     return vectors[:, regular] / size[:, None] / np.sqrt(values[regular])
-
-
-def cluster_sums(codes: Ints, values: Floats) -> Floats:
-    """Of the rows of `values`."""
-    return csr_array((np.ones(len(codes)), (codes, np.arange(len(codes))))) @ values
 
 
 @dataclass(frozen=True)

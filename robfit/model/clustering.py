@@ -14,10 +14,14 @@ from robfit.matrix.columns import Columns
 _VARIANCES = np.append(0, np.geomspace(0.01, 1000, 40))  # over that of a usual cluster's mean
 
 
+def cluster_sums(codes: Ints, values: Floats, weights: Floats | float = 1.0) -> Floats:
+    """Of the weighted rows of `values`."""
+    return csr_array((weights * np.ones(len(codes)), (codes, np.arange(len(codes))))) @ values
+
+
 def between_shares(codes: Ints, z: Floats, information: Floats) -> Floats:
     """The share of each centred column's variance that lies between the clusters, beyond chance."""
-    sizes, rows = np.bincount(codes, information), np.arange(len(codes))
-    sums = csr_array((information, (codes, rows))) @ z.T
+    sizes, sums = np.bincount(codes, information), cluster_sums(codes, z.T, information)
     between = (
         (1 / (sizes + 1e-300)) @ sums**2 / (np.einsum("ji,ji,i->j", z, z, information) + 1e-300)
     )

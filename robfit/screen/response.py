@@ -11,6 +11,7 @@ from robfit.objective.families import Family
 from robfit.screen.filler import Filler
 from robfit.screen.suspects import Suspects
 from robfit.start.concentration import working
+from robfit.start.criterion import term_charge
 from robfit.start.refinement import Start, with_spread
 
 _OUTLIER = 13.0  # the squared normal score beyond which a response is wrong, whatever x is
@@ -47,7 +48,7 @@ class Witness:
         """Does each of its terms earn twice what the extended BIC charges for one?"""
         (n, p), terms = self.data.x.shape, np.flatnonzero(self.coef)
         gains = self.coef[terms] ** 2 * self.data.x[:, terms].var(axis=0) * self.precision.sum()
-        return bool(np.all(gains > 2 * np.log(n * p * p)))
+        return bool(np.all(gains > 2 * term_charge(n, p)))
 
     def slopes(self, rows: Ints, columns: Ints) -> Floats:
         """Of eta, in these cells of the base columns."""

@@ -98,6 +98,7 @@ def _restarted(data: Data, settings: Settings, start: Start, witness: Witness) -
 
 
 def screened_start(data: Data, settings: Settings) -> tuple[Data, Start]:
+    """The data with their stand-ins, and the initial estimate on them."""
     screen = Screen.of(data, settings)
     return screen.revised(settings, initial_estimate(screen.data, settings))
 

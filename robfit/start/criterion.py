@@ -45,6 +45,11 @@ def far_out(values: Floats, agreeing: Bools) -> tuple[Bools, Floats]:
     return squares > CLIP**2 * variance, centre
 
 
+def term_charge(rows: Ints | int, candidates: int) -> Floats:
+    """What the extended BIC asks of one term, in deviance."""
+    return np.log(rows) + 2 * np.log(max(candidates, 1))
+
+
 def term_charges(rows: Ints | int, candidates: int, terms: Ints) -> Floats:
     """What `terms` terms must gain in rows * log(variance).
 
@@ -52,4 +57,4 @@ def term_charges(rows: Ints | int, candidates: int, terms: Ints) -> Floats:
     gains more too. Without that, a criterion on the log scale runs away to an exact fit.
     """
     used = -rows * np.log(np.maximum(1 - terms / rows, 1e-9))
-    return (np.log(rows) + 2 * np.log(max(candidates, 1))) * used
+    return term_charge(rows, candidates) * used

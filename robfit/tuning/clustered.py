@@ -6,6 +6,7 @@ import numpy as np
 
 from robfit.arrays import Floats, Ints
 from robfit.model.clustering import SharedErrors
+from robfit.start.criterion import term_charge
 from robfit.tuning.problem import Problem
 
 
@@ -16,10 +17,8 @@ class Clustering:
         self._ways: list[SharedErrors] = []
         if (clusters := problem.data.clusters) is not None:
             self._datafit, self._unit = problem.datafit.scored(eta), calibration(problem, p)
-            information, self._charge = (
-                self._unit * self._datafit.expected(eta)[0],
-                np.log(n * p * p),
-            )
+            information = self._unit * self._datafit.expected(eta)[0]
+            self._charge = float(term_charge(n, p))
             self._ways = [SharedErrors(codes, problem.columns, information) for codes in clusters.T]
 
     def weighted(self, problem: Problem) -> Problem:
