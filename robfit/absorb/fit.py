@@ -28,6 +28,7 @@ from robfit.objective.families import Family
 from robfit.objective.penalties import NoPenalty
 from robfit.options import Options
 from robfit.solvers.base import EXACT
+from robfit.sparsity import dense
 from robfit.tuning.alphas import best_choice
 from robfit.tuning.rules import Choice, Fixed
 from robfit.tuning.treatment import with_treatments
@@ -38,7 +39,8 @@ _LEAST_UNITS = 30  # fewer groups are large ones, whose rows hardly depend on ea
 def absorbed(design: Design, data: Data, options: Options) -> Estimate:
     assert design.grouping is not None
     groups, settings = Groups(design.grouping.codes), options.settings
-    data, within = identified(replace(data, layout=None), groups)  # no cell is screened
+    data = replace(data, x=dense(data.x), layout=None)  # demeaning fills x; no cell is screened
+    data, within = identified(data, groups)
     data = replace(data, factors=with_treatments(within, design, settings).factors)
     del within
     rows, origins = repeated(data)

@@ -11,6 +11,7 @@ from robfit.errors import InputError
 from robfit.model.settings import Settings
 from robfit.objective.glm import Poisson, QuasiPoisson
 from robfit.objective.losses import SmoothLoss
+from robfit.sparsity import by_columns
 
 _DUMMIES = "write the groups as factors before the bar, as in y ~ x + factor(firm)"
 _REFUSALS = {
@@ -66,7 +67,7 @@ def informative(design: Design, settings: Settings) -> Design:
 def _on_rows(design: Design, keep: Bools) -> Design:
     names = ("y", "weights", "offset", "index", "positions", "frequencies")
     rows = {name: part[keep] for name in names if (part := getattr(design, name)) is not None}
-    return replace(design, x=np.asfortranarray(design.x[keep]), **rows)
+    return replace(design, x=by_columns(design.x[keep]), **rows)
 
 
 def _check(settings: Settings) -> None:

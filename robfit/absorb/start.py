@@ -15,13 +15,12 @@ from robfit.objective.penalties import SCAD
 from robfit.objective.scales import NORMAL_MEDIAN, OUTLIER_CUTOFF, reweighted_scale
 from robfit.start.concentration import working
 from robfit.start.criterion import term_charge
-from robfit.start.dense import reconsidered
+from robfit.start.dense import AS_WELL, reconsidered
 from robfit.start.extremes import saturating_rows
 from robfit.start.held_out import ROWS_A_COLUMN
 from robfit.start.initial import initial_estimate
 from robfit.start.refinement import Start, refine, row_weights
 from robfit.start.subsets import subsample
-from robfit.tuning.candidates import AS_WELL
 
 _FAR = 4.0  # in robust standard deviations within the groups
 _CHANCE = 0.002  # a share of far rows that is too small for them to hide each other

@@ -6,8 +6,8 @@ import numpy as np
 
 from robfit.arrays import Floats
 from robfit.design.arithmetic import Function
-from robfit.design.limits import require_size
 from robfit.design.values import Factor, Value, length, like, numbered, numbers, single
+from robfit.sizes import require_size
 
 _MAX_DEGREE = 25
 _MAX_KNOTS = 1000

@@ -7,12 +7,14 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csc_array
 
-from robfit.arrays import Floats
+from robfit.arrays import Bools, Floats
 from robfit.design.contrasts import polynomial
 from robfit.design.diagnose import check_text
 from robfit.design.values import Factor, Matrix, Value, label, numbers
 from robfit.errors import InputError
+from robfit.sizes import require_size
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,9 @@ class Coding:
     names: Sequence[str]
     first: int = 0  # the level of the first dummy
     contrasts: Floats | None = None  # (columns, levels), in place of dummies
+
+    def is_dummies(self, value: Value) -> bool:
+        return isinstance(value, Factor) and self.contrasts is None
 
     def column(self, value: Value, which: int) -> Any:
         if not isinstance(value, Factor):
@@ -72,6 +77,39 @@ def term_column(codings: Sequence[Coding], values: Mapping[int, Value], which: i
         column = each.column(values[each.variable], own)
         result = column if result is None else result * column
     return result
+
+
+def entries_a_row(codings: Sequence[Coding], values: Mapping[int, Value]) -> int:
+    """The most cells of a term that are not 0, in a row without gaps."""
+    return prod(len(each.names) for each in codings if not each.is_dummies(values[each.variable]))
+
+
+def term_entries(codings: Sequence[Coding], values: Mapping[int, Value], rows: int) -> csc_array:
+    """All the columns of a term, as a sparse matrix. Dummies only say where a row's values go."""
+    cells, places, stride = np.ones((1, rows)), np.zeros((1, rows), dtype=np.int32), 1
+    gaps = np.zeros(rows, dtype=bool)
+    for each in codings:
+        value, width = values[each.variable], len(each.names)
+        if isinstance(value, Factor) and each.is_dummies(value):
+            own = value.codes - each.first
+            cells, places = cells * (own >= 0), places + stride * own.clip(0).astype(np.int32)
+            gaps |= value.codes < 0
+        else:
+            cells = np.vstack([cells * each.column(value, which) for which in range(width)])
+            places = np.vstack([places + stride * which for which in range(width)])
+        stride *= width
+    gaps |= np.isnan(cells).any(axis=0)
+    at = np.nonzero((cells != 0) & ~gaps)
+    entries = csc_array((cells[at], (at[1].astype(np.int32), places[at])), (rows, stride))
+    return with_gaps(entries, gaps)
+
+
+def with_gaps(x: csc_array, rows: Bools) -> csc_array:
+    """With NaN in every column of these rows."""
+    if not rows.any():
+        return x
+    require_size(len(rows), x.shape[1], int(rows.sum()) * x.shape[1])
+    return x + csc_array(np.where(rows, np.nan, 0)[:, None]) @ csc_array(np.ones((1, x.shape[1])))
 
 
 def response_levels(value: Value, name: str) -> tuple[Any, ...] | None:

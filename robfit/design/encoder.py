@@ -6,16 +6,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from robfit import sparsity
 from robfit.arrays import Bools, Floats, Ints
+from robfit.design.assembly import assembled
 from robfit.design.coding import Coding, on_training_levels, response_numbers, term_column
 from robfit.design.diagnose import infinite, unknown_column
 from robfit.design.evaluate import Memory, Scope
-from robfit.design.limits import require_size
 from robfit.design.record import NewRows
 from robfit.design.table import Table
 from robfit.design.tree import Node
 from robfit.design.values import Factor, Matrix, Value, as_factor, is_missing, numbers
 from robfit.errors import InputError, one_of
+from robfit.sizes import require_size
+from robfit.sparsity import Stored
 
 UNSEEN = ("raise", "nan")
 
@@ -44,23 +47,24 @@ class FormulaEncoder:
         table, columns = Table(data, "newdata"), np.asarray(columns, dtype=np.intp)
         lenient = one_of("unseen", unseen, UNSEEN) == "nan"
         scope, terms = Scope(table, self.memory, lenient=lenient), self.term_of[columns]
-        require_size(len(table.index), len(columns))
-        x, plain = np.empty((len(columns), len(table.index))), self.source_of[terms] >= 0
+        plain = self.source_of[terms] >= 0
+        require_size(len(table.index), int(plain.sum()))
+        numeric, offset = np.empty((plain.sum(), len(table.index))), np.zeros(len(table.index))
         sources = self.data_names[self.source_of[terms[plain]]]
-        copy_by_name(table, sources, x, np.flatnonzero(plain))
-        offset = np.zeros(len(table.index))
+        copy_by_name(table, sources, numeric, np.arange(len(sources)))
         with np.errstate(all="ignore"):
             for node in self.offsets:
                 offset += _finite(numbers(scope.variable(node)), node.text(), table.index)
+            x: Stored = numeric.T
             if not plain.all():
-                self._fill(x, columns, scope, np.isnan(offset) | np.isnan(x[plain]).any(axis=0))
-        require_finite(x.T, self.names, columns, table.index)
+                x = self._coded(numeric, columns, scope, np.isnan(offset))
+        require_finite(x, self.names, columns, table.index)
         y = None
         if response:
             name = self.response.text()
             y = response_numbers(scope.variable(self.response), self.y_levels, name)
             _finite(y, name, table.index)
-        return NewRows(x.T, offset, table.index, y)
+        return NewRows(x, offset, table.index, y)
 
     def with_gaps(self, data: Any, needed: Ints, unseen: str) -> tuple[Floats, Bools]:
         table, wanted = Table(data, "newdata"), set(self.term_of[needed].tolist())
@@ -92,9 +96,9 @@ class FormulaEncoder:
     def without_rows(self) -> "FormulaEncoder":
         return replace(self, memory=replace(self.memory, index=pd.RangeIndex(0), outside={}))
 
-    def _fill(self, x: Floats, columns: Ints, scope: Scope, incomplete: Bools) -> None:
-        """The coded columns. A row that is incomplete anyway may have any level."""
-        terms = self.term_of[columns]
+    def _coded(self, numeric: Floats, columns: Ints, scope: Scope, incomplete: Bools) -> Stored:
+        """With the plain columns. A row that is incomplete anyway may have any level."""
+        terms, incomplete = self.term_of[columns], incomplete | np.isnan(numeric).any(axis=0)
         places = np.flatnonzero(self.source_of[terms] < 0)
         needed = {each.variable for term in set(terms[places]) for each in self.codings[term]}
         values = {number: scope.variable(self.variables[number]) for number in sorted(needed)}
@@ -110,9 +114,13 @@ class FormulaEncoder:
         for each in (each for term in set(terms[places]) for each in self.codings[term]):
             _require_width(values[each.variable], each, self.variables[each.variable])
         within = columns - np.searchsorted(self.term_of, terms)
-        for place in places:
-            x[place] = term_column(self.codings[terms[place]], values, within[place])
-        x[np.ix_(places, incomplete)] = np.nan
+
+        def copy_plain(x: Floats, places: Ints) -> None:
+            x[places] = numeric
+
+        return assembled(
+            len(incomplete), terms, within, self.codings, values, copy_plain, incomplete
+        )
 
 
 def _require_width(value: Value, coding: Coding, node: Node) -> None:
@@ -144,10 +152,10 @@ def copy_pieces(pieces: list[Floats], x: Floats, places: Ints, rows: Ints | slic
         done += len(piece)
 
 
-def require_finite(x: Floats, names: pd.Index, columns: Ints, index: pd.Index) -> None:
+def require_finite(x: Stored, names: pd.Index, columns: Ints, index: pd.Index) -> None:
     """Refuse an infinite cell of `x`, which holds the given columns of the design."""
-    if np.isinf(x).any():
-        row, place = np.argwhere(np.isinf(x))[0]
+    if np.isinf(sparsity.values(x)).any():
+        row, place = min(zip(*(abs(x) == np.inf).nonzero(), strict=True))
         raise infinite(names[columns[place]], index[row])
 
 

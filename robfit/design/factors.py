@@ -12,7 +12,6 @@ import pandas as pd
 from robfit.arrays import Floats
 from robfit.design.arithmetic import Function
 from robfit.design.bases import observed
-from robfit.design.limits import MAX_COLUMNS
 from robfit.design.values import (
     Factor,
     Value,
@@ -23,6 +22,7 @@ from robfit.design.values import (
     numbers,
     single,
 )
+from robfit.sizes import MAX_COLUMNS
 
 
 def _factor(

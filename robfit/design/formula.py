@@ -11,22 +11,22 @@ import pandas as pd
 
 from robfit.arrays import Bools, Floats, Ints
 from robfit.design.arguments import expression, subset_of
+from robfit.design.assembly import assembled
 from robfit.design.coding import (
     Coding,
     coding,
     column_names,
+    entries_a_row,
     response_levels,
     response_numbers,
-    term_column,
     term_width,
 )
 from robfit.design.contrasts import chosen_contrasts
-from robfit.design.diagnose import check_shift, infinite
-from robfit.design.encoder import FormulaEncoder, copy_pieces
+from robfit.design.diagnose import check_shift
+from robfit.design.encoder import FormulaEncoder, copy_pieces, require_finite
 from robfit.design.evaluate import Memory, Scope
 from robfit.design.grouping import Grouping, dates, split, variables_in, without_filling
 from robfit.design.labels import TOTAL_COLUMNS, check_spellings, check_totals
-from robfit.design.limits import require_size
 from robfit.design.parse import parse
 from robfit.design.record import Design
 from robfit.design.rows import RowFilter, named_or_given, one_number_a_row
@@ -36,6 +36,8 @@ from robfit.design.tree import Node, quoted
 from robfit.design.values import Factor, Matrix, Value, numbers, take
 from robfit.design.variables import check_columns, check_names, kept_unlike_r, screened
 from robfit.errors import InputError
+from robfit.sizes import require_size
+from robfit.sparsity import Stored, is_sparse
 
 
 def from_formula(
@@ -134,7 +136,7 @@ class _Builder:
         whole = len(fields["index"]) == len(self.table.index)
         rows = slice(None) if whole else fields["positions"]
         return Design(
-            x=self._matrix(encoder, values, pieces, rows, fields["index"]).T,
+            x=self._matrix(encoder, values, pieces, rows, fields["index"]),
             y=response_numbers(y, encoder.y_levels, name),
             offset=sum(offsets + given, np.zeros(len(self.rows.index)))[keep],
             intercept=self.model.intercept,
@@ -271,7 +273,9 @@ class _Builder:
     def _encoder(self, values: dict[int, Value], rows: int, y_levels: Any) -> FormulaEncoder:
         codings = self._codings(values)
         widths = {place: term_width(parts) for place, parts in codings.items()}
-        require_size(rows, len(self.sources) + sum(widths.values()))
+        width = len(self.sources) + sum(widths.values())
+        filled = len(self.sources) + sum(entries_a_row(parts, values) for parts in codings.values())
+        require_size(rows, width, rows * filled if is_sparse(rows, width, rows * filled) else None)
         counts = np.ones(len(self.plain), dtype=np.intp)
         counts[self.coded] = list(widths.values())
         term_of = np.repeat(np.arange(len(counts)), counts)
@@ -334,17 +338,18 @@ class _Builder:
         pieces: list[Floats],
         rows: Ints | slice,
         index: pd.Index,
-    ) -> Floats:
-        """The design as (columns, rows), written once."""
-        x = np.empty((len(encoder.term_of), len(index)))
-        copy_pieces(pieces, x, np.flatnonzero(self.plain[encoder.term_of]), rows)
-        starts = np.searchsorted(encoder.term_of, self.coded).tolist()
+    ) -> Stored:
+        def copy_plain(x: Floats, places: Ints) -> None:
+            copy_pieces(pieces, x, places, rows)
+
+        terms = encoder.term_of
+        within = np.arange(len(terms)) - np.searchsorted(terms, terms)
         with np.errstate(all="ignore"):
-            for start, parts in zip(starts, encoder.codings.values(), strict=True):
-                for place in range(start, start + term_width(parts)):
-                    x[place] = term_column(parts, values, place - start)
-                    if len(parts) > 1 and np.isinf(x[place]).any():
-                        raise infinite(encoder.names[place], index[np.isinf(x[place]).argmax()])
+            x = assembled(len(index), terms, within, encoder.codings, values, copy_plain)
+        crossed = np.flatnonzero(
+            np.isin(terms, [t for t, p in encoder.codings.items() if len(p) > 1])
+        )
+        require_finite(x[:, crossed], encoder.names, crossed, index)
         return x
 
 

@@ -11,6 +11,7 @@ from robfit.arrays import Bools, Floats, Ints
 from robfit.design.coding import Coding
 from robfit.design.encoder import FormulaEncoder
 from robfit.design.record import Design
+from robfit.sparsity import Stored, dense
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Layout:
     tested: Bools  # the numeric columns that alone stand for their variable, but for products
     products: dict[int, tuple[int, ...]]  # an interaction's column -> those that it multiplies
     gaps: bool  # may a cell be NaN?
+    unscreened: Ints | None = None  # the columns of a sparse design that are left as they are
 
     @classmethod
     def of(cls, design: Design) -> Self:
@@ -41,10 +43,15 @@ class Layout:
 
     @property
     def base(self) -> Ints | slice:
-        """The columns that are not products."""
-        if not self.products:
+        """The columns that are screened, and are not products."""
+        if not self.products and self.unscreened is None:
             return slice(None)
-        return np.delete(np.arange(len(self.tested)), list(self.products))
+        others = [*self.products, *([] if self.unscreened is None else self.unscreened)]
+        return np.delete(np.arange(len(self.tested)), others)
+
+    def cells(self, x: Stored) -> Floats:
+        """The base columns of x."""
+        return dense(x[:, self.base])
 
     def multiply(self, x: Floats) -> None:
         """Bring the products up to date, in place."""
@@ -52,13 +59,13 @@ class Layout:
             rows = np.isfinite(values := x[:, parts].prod(axis=1))
             x[rows, column] = values[rows]
 
-    def slopes(self, x: Floats, coef: Floats, rows: Ints, columns: Ints) -> Floats:
+    def slopes(self, x: Stored, coef: Floats, rows: Ints, columns: Ints) -> Floats:
         """The derivative of x @ coef in each of these cells, with the products that it is in."""
         slopes = coef[columns]
         for column, parts in self.products.items():
             for part in parts if coef[column] else ():
                 cells, others = columns == part, [each for each in parts if each != part]
-                slopes[cells] += coef[column] * x[np.ix_(rows[cells], others)].prod(axis=1)
+                slopes[cells] += coef[column] * dense(x[:, others][rows[cells]]).prod(axis=1)
         return slopes
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 
 from robfit.arrays import Bools, Floats, Ints
 from robfit.design.arguments import as_mask
@@ -14,12 +15,13 @@ from robfit.design.diagnose import check_text, listed
 from robfit.design.encoder import UNSEEN, copy_by_name, copy_pieces, require_finite
 from robfit.design.frames import as_column
 from robfit.design.labels import TOTAL_COLUMNS, check_spellings, check_totals
-from robfit.design.limits import require_size
 from robfit.design.record import Design, NewRows
 from robfit.design.rows import RowFilter, one_number_a_row
 from robfit.design.table import Table, is_frame, one_a_row, require_aligned
 from robfit.design.values import Value, is_label, take
 from robfit.errors import InputError, one_of, require
+from robfit.sizes import require_size
+from robfit.sparsity import Stored, column, dense, selected, stored
 
 _COPY_ROWS = 512
 
@@ -50,11 +52,12 @@ def from_matrix(
     if "(Intercept)" in names and intercept:
         raise InputError("X has a column '(Intercept)': remove it, or set intercept=False.")
     labelled = [each for each in (X, y) if isinstance(each, pd.DataFrame | pd.Series)]
-    index = labelled[0].index if labelled and len(labelled[0]) == len(x) else pd.RangeIndex(len(x))
+    n = x.shape[0]
+    index = labelled[0].index if labelled and len(labelled[0]) == n else pd.RangeIndex(n)
 
     def per_row(given: Any, name: str) -> Value:
         require_aligned(given, index if labelled else None, name)
-        return one_a_row(given, len(x), name)
+        return one_a_row(given, n, name)
 
     prior = None if weights is None else per_row(weights, "weights")
     mask = None if subset is None else as_mask(per_row(subset, "subset"))
@@ -65,15 +68,22 @@ def from_matrix(
     )
     name = _name_of(y) or "y"
     response = rows.of_live(whole := per_row(y, name))
-    shift = np.zeros(len(x)) if offset is None else per_row(offset, "offset")
+    shift = np.zeros(n) if offset is None else per_row(offset, "offset")
     shift = one_number_a_row(rows.of_live(shift), "offset")
     rows.add_value(name, response)
     rows.add_value("offset", shift)
     rows.in_predictors = True
-    rows.add_columns(x.T, names, columns)
+    if isinstance(x, np.ndarray):
+        rows.add_columns(x.T, names, columns)
+    else:
+        for place in np.flatnonzero(~np.isfinite(x.sum(axis=0))).tolist():
+            rows.add_value(names[place], rows.of_live(column(x, place)))
     keep, fields = rows.finish(len(names), penalized)
     levels = response_levels(response := take(response, keep), name)
-    summed = [*([whole] if isinstance(whole, np.ndarray) else []), *x.T[: TOTAL_COLUMNS - 1]]
+    summed = [
+        *([whole] if isinstance(whole, np.ndarray) else []),
+        *dense(x[:, : TOTAL_COLUMNS - 1]).T,
+    ]
     notes = check_spellings(response, name) + check_totals(summed, [], index, fields["positions"])
     fields["notes"] += tuple(notes)
     return Design(
@@ -115,24 +125,24 @@ class MatrixEncoder:
         if response and isinstance(data, tuple) and len(data) == 2:
             data, y = data
         table = Table(data, "newdata") if is_frame(data) or self._is_row(data) else None
-        x: Floats
+        x: Stored
         if table is not None and (self.named or self.names.isin(table.names).any()):
             x, index = np.empty((len(table.index), len(columns)), order="F"), table.index
             copy_by_name(table, self.names[columns], x.T, np.arange(len(columns)))
         else:
             x = self._by_position(data, columns)
-            labelled = isinstance(data, pd.DataFrame | pd.Series) and len(data) == len(x)
-            index = data.index if labelled else pd.RangeIndex(len(x))
+            labelled = isinstance(data, pd.DataFrame | pd.Series) and len(data) == x.shape[0]
+            index = data.index if labelled else pd.RangeIndex(x.shape[0])
         require_finite(x, self.names, columns, index)
-        coded = self._response(y, table, len(x)) if response else None
-        return NewRows(x, np.zeros(len(x)), index, coded)
+        coded = self._response(y, table, len(index)) if response else None
+        return NewRows(x, np.zeros(len(index)), index, coded)
 
     def with_gaps(self, data: Any, needed: Ints, unseen: str) -> tuple[Floats, Bools]:
         columns = np.arange(len(self.names))
         if is_frame(data) or self._is_row(data):
             present = self.names.isin(Table(data, "newdata").names)
             columns = columns[present] if present.any() else columns
-        given = self.encode(data, columns).x
+        given = dense(self.encode(data, columns).x)
         x = np.full((len(given), len(self.names)), np.nan)
         x[:, columns] = given
         return x, np.zeros(len(x), dtype=bool)
@@ -143,7 +153,7 @@ class MatrixEncoder:
     def _is_row(self, data: Any) -> bool:
         return isinstance(data, pd.Series) and self.named and len(self.names) > 1
 
-    def _by_position(self, data: Any, columns: Ints) -> Floats:
+    def _by_position(self, data: Any, columns: Ints) -> Stored:
         x, width = as_matrix(data, "newdata")[0], len(self.names)
         if x.shape == (width, 1) and np.ndim(data) == 1:
             x = x.T
@@ -152,7 +162,7 @@ class MatrixEncoder:
                 f"newdata has {x.shape[1]} columns, but the fit had {width}. Give them all in "
                 "the same order, or a frame with the columns by name."
             )
-        return x[:, columns]
+        return selected(x, columns)
 
     def _response(self, y: Any, table: Table | None, rows: int) -> Floats:
         if y is None and table is not None and self.response in table.names:
@@ -162,8 +172,10 @@ class MatrixEncoder:
         return response_numbers(one_a_row(y, rows, self.response), self.y_levels, self.response)
 
 
-def _by_columns(x: Floats, rows: Ints) -> Floats:
+def _by_columns(x: Stored, rows: Ints) -> Stored:
     """A copy of the rows in Fortran's order, made in blocks that fit in the cache."""
+    if not isinstance(x, np.ndarray):  # which is a copy already
+        return x if len(rows) == x.shape[0] else x[rows]
     if x.flags.f_contiguous and len(rows) == len(x):
         return x.copy(order="F")
     copy = np.empty((len(rows), x.shape[1]), order="F")
@@ -178,26 +190,35 @@ def _default_names(count: int) -> pd.Index:
     return pd.Index([f"x{column + 1}" for column in range(count)])
 
 
-def as_matrix(given: Any, argument: str) -> tuple[Floats, pd.Index | None]:
+def as_matrix(given: Any, argument: str) -> tuple[Stored, pd.Index | None]:
     """(rows, columns) as float64, and the names if there are any."""
+    if issparse(given) and given.dtype.kind in "fiub":
+        return stored(given if given.ndim > 1 else given.reshape(-1, 1)), None
+    if isinstance(given, pd.DataFrame) and _is_sparse_frame(given):
+        table = Table(given, argument)
+        return stored(given.sparse.to_coo()), table.names.rename(None) if table.named else None
     if isinstance(given, pd.Series):
         given = given.to_frame()
     elif name := _name_of(given):
         given = {name: given}
     if is_frame(given):
         table = Table(given, argument)
-        return _of_table(table), table.names.rename(None) if table.named else None
+        return stored(_of_table(table)), table.names.rename(None) if table.named else None
     array = _array(as_column(given), argument)
     if array.dtype.kind in "fiub":
-        return array.astype(np.float64, copy=False), None
+        return stored(array.astype(np.float64, copy=False)), None
     frame = pd.DataFrame(array, columns=_default_names(array.shape[1]))
     return _of_table(Table(frame, argument)), None
 
 
+def _is_sparse_frame(frame: pd.DataFrame) -> bool:
+    kinds = set(frame.dtypes)
+    return bool(kinds) and all(isinstance(k, pd.SparseDtype) and k.fill_value == 0 for k in kinds)
+
+
 def _array(given: Any, argument: str) -> np.ndarray:
-    if hasattr(given, "toarray"):  # SciPy's sparse matrices and arrays
-        require_size(given.shape[0], given.shape[-1] if given.ndim > 1 else 1)
-        given = given.astype(np.promote_types(given.dtype, np.float64)).toarray(order="F")
+    if issparse(given):
+        raise InputError(f"{argument} must hold real numbers, not {given.dtype}.")
     if isinstance(given, np.ma.MaskedArray):
         given = np.where(np.ma.getmaskarray(given), np.nan, given.data)
     try:

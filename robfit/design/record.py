@@ -8,13 +8,14 @@ import pandas as pd
 
 from robfit.arrays import Bools, Floats, Ints
 from robfit.design.grouping import Grouping
+from robfit.sparsity import Stored
 
 
 @dataclass(frozen=True)
 class NewRows:
     """New data as numbers: one row for each input row, NaN where a value is missing."""
 
-    x: Floats  # (m, number of columns asked for)
+    x: Stored  # (m, number of columns asked for)
     offset: Floats
     index: pd.Index
     y: Floats | None = None  # coded as Design.y; only when asked for
@@ -48,7 +49,7 @@ class Encoder(Protocol):
 class Design:
     """The rows of the fit as float64 numbers, which are finite but for the gaps in x."""
 
-    x: Floats  # (n, p) without the intercept, in Fortran's order; never written to
+    x: Stored  # (n, p) without the intercept, by columns; never written to
     y: Floats  # (n,), or (n, 2) for cbind(); labels are coded 0, 1, ... in the order of y_levels
     weights: Floats  # prior weights, all positive
     offset: Floats

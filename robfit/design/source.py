@@ -6,8 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array, issparse, vstack
 
-from robfit.arrays import Floats, Ints
+from robfit.arrays import Ints
 from robfit.design.arguments import expression
 from robfit.design.encoder import FormulaEncoder, copy_pieces
 from robfit.design.grouping import dates
@@ -16,6 +17,7 @@ from robfit.design.parse import parse
 from robfit.design.record import Design
 from robfit.design.table import Table, one_a_row
 from robfit.design.values import Factor, Matrix, Value, as_cells, items, length, single, take
+from robfit.sparsity import Stored, dense
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Source:
     """Plain terms stand in the design as they came, so only their left-out rows are here."""
 
     index: pd.Index  # of all the input rows
-    left_out: Floats  # (plain terms, rows that are not in the design)
+    left_out: Stored  # (plain terms, rows that are not in the design)
     values: dict[str, Value]  # the other columns
     order: Ints  # of the plain terms and then the other columns, in the frame
     withheld: tuple[str, ...] = ()  # columns that the formula names only to remove them
@@ -68,24 +70,31 @@ class Source:
         """The frame of a formula, as far as the fit used it."""
         encoder = design.encoder
         assert isinstance(encoder, FormulaEncoder)
-        plain = self._whole(design, design.x[:, encoder.source_of[encoder.term_of] >= 0])
+        plain = self._whole(design, dense(design.x[:, encoder.source_of[encoder.term_of] >= 0]))
         others = pd.DataFrame({name: as_cells(_column(v)) for name, v in self.values.items()})
         frame = pd.concat([pd.DataFrame(plain, columns=encoder.data_names), others], axis=1)
         return frame.iloc[:, self.order].set_axis(self.index)
 
-    def arrays(self, design: Design) -> tuple[pd.DataFrame, pd.Series | pd.DataFrame]:
+    def arrays(self, design: Design) -> tuple[Any, pd.Series | pd.DataFrame]:
         """X and y of a fit to a matrix."""
         assert isinstance(design.encoder, MatrixEncoder)
         names = design.names if design.encoder.named else None
-        X = pd.DataFrame(self._whole(design, design.x), self.index, names, copy=False)
+        X = self._whole(design, design.x)
+        if not issparse(X):
+            X = pd.DataFrame(X, self.index, names, copy=False)
+        elif names is not None:
+            X = pd.DataFrame.sparse.from_spmatrix(X, self.index, names).fillna(0)
         y = _column(self.values[design.response])
         if np.ndim(y) > 1:
             return X, y.set_axis(self.index)
         return X, pd.Series(y, self.index, name=design.response)
 
-    def _whole(self, design: Design, kept: Floats) -> Floats:
-        if len(kept) == design.n_input:
+    def _whole(self, design: Design, kept: Stored) -> Stored:
+        if kept.shape[0] == design.n_input:
             return kept
+        if issparse(kept):
+            order = np.argsort(np.append(design.positions, _left_out(design)))
+            return vstack([kept, csr_array(self.left_out.T)], "csr")[order]
         whole = np.empty((design.n_input, kept.shape[1]))
         whole[design.positions], whole[_left_out(design)] = kept, self.left_out.T
         return whole

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from itertools import chain, combinations
 from math import comb
 
-from robfit.design.limits import MAX_COLUMNS, require_size
 from robfit.design.tree import Node
 from robfit.errors import InputError
+from robfit.sizes import MAX_COLUMNS, require_size
 
 Term = tuple[int, ...]
 _PRODUCTS = (":", "*", "/", "%in%", "^")

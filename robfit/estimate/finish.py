@@ -10,6 +10,7 @@ from robfit.estimate.assessment import Assessment
 from robfit.estimate.record import Estimate
 from robfit.matrix.solution import Solution
 from robfit.model.refit import Refit
+from robfit.sizes import MAX_JOINT
 from robfit.solvers.base import EXACT, Solver
 from robfit.tuning.adaptive import penalized_problem
 from robfit.tuning.problem import Problem
@@ -73,7 +74,9 @@ def _polished(problem: Problem, coef: Solution) -> tuple[Problem, Solver, Soluti
     solver = problem.solver(coef)
     solution = solver.solve(coef.lam, EXACT)
     support, data = solution.support, problem.data
-    if problem.settings.penalty.alpha < 1 or not 1 < len(support) < len(data.sample) - 1:
+    if problem.settings.penalty.alpha < 1 or not 1 < len(support) < min(
+        len(data.sample) - 1, MAX_JOINT
+    ):
         return problem, solver, solution
     if not data.factors.any() or not len((refitter := problem.refitter(support)).aliased):
         return problem, solver, solution

@@ -19,6 +19,7 @@ from robfit.objective.datafits import datafit_for
 from robfit.objective.families import Family
 from robfit.objective.sample import Sample
 from robfit.objective.trimmed import Cut, ReportedFit, TrimmedFit
+from robfit.sizes import MAX_JOINT
 from robfit.solvers.shrinkage import Shrinkage, at_limits
 from robfit.tuning.rules import Trace
 
@@ -96,7 +97,7 @@ class Estimate(Model):
         """The unpenalized fit on the selected columns; None if there are too many for one."""
         support = self.coef.support
         rank = len(support) + self.data.intercept + self.data.absorbed
-        if rank >= len(self.eta):
+        if rank >= len(self.eta) or len(support) > MAX_JOINT:
             return None
         if not self.shrunk or self.separated:
             return Refit(self.coef, self.eta, rank, self.separated)

@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 from functools import reduce
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import csc_array, hstack, issparse
 
 from robfit.arrays import Floats, Ints
 from robfit.estimate.record import Estimate
+from robfit.matrix.sparse import quadratic_forms, sparse_gram
+from robfit.sparsity import Stored, by_entry, dense, selected, shifted, with_values
 
 _BLOCK_ROWS = 500
 _FARTHEST = 1e140  # in spreads: products of two cells stay finite
@@ -22,20 +25,30 @@ class Basis:
 
     @classmethod
     def of(cls, estimate: Estimate, numbers: Ints) -> Self:
-        return cls(numbers, estimate.columns.centre[numbers], estimate.columns.spread[numbers])
+        """The rare columns of a sparse design are not centred, so that they stay sparse."""
+        centre, spread = estimate.columns.centre[numbers], estimate.columns.spread[numbers]
+        rare = issparse(estimate.data.x) & (np.abs(centre) < spread)
+        return cls(numbers, centre * ~rare, spread)
 
     @property
     def slopes(self) -> Ints:
         """The design's columns among them."""
         return self.numbers[self.numbers > 0] - 1
 
-    def rows(self, x: Floats, columns: Ints | None = None) -> Floats:
+    def rows(self, x: Stored, columns: Ints | None = None) -> Stored:
         """The rows of x in this basis. x holds these `columns` of the design, or else all."""
         places = self.slopes if columns is None else np.searchsorted(columns, self.slopes)
         first = len(self.numbers) - len(places)
-        z = np.empty((len(x), len(self.numbers)), order="F" if x.flags.f_contiguous else "C")
+        chosen = x if len(places) == x.shape[1] else selected(x, places)
+        if not isinstance(chosen, np.ndarray):
+            z = hstack(
+                [csc_array(np.ones((x.shape[0], first))), shifted(chosen, self.centre[first:])],
+                "csc",
+            )
+            return with_values(z, np.clip(z.data / by_entry(z, self.spread), -_FARTHEST, _FARTHEST))
+        order: Any = "F" if issparse(x) or x.flags.f_contiguous else "C"
+        z = np.empty((len(chosen), len(self.numbers)), order=order)
         z[:, :first] = 1
-        chosen = x if len(places) == x.shape[1] else x[:, places]
         np.subtract(chosen, self.centre[first:], out=z[:, first:])
         z /= self.spread
         return np.clip(z, -_FARTHEST, _FARTHEST, out=z)
@@ -60,8 +73,20 @@ class Basis:
         return self.to_data(np.eye(len(self.numbers))).T
 
 
-def gram(z: Floats, weights: Floats) -> Floats:
+def quadratic(z: Stored, matrix: Floats) -> Floats:
+    """The diagonal of z matrix z'."""
+    return quadratic_forms(z, matrix) if issparse(z) else np.einsum("ij,ij->i", z @ matrix, z)
+
+
+def largest(z: Any) -> Floats:
+    """The largest size in each row."""
+    return np.ravel(dense(abs(z).max(axis=1))) if z.shape[1] else np.zeros(z.shape[0])
+
+
+def gram(z: Stored, weights: Floats) -> Floats:
     """z' diag(weights) z."""
+    if not isinstance(z, np.ndarray):
+        return sparse_gram(z.tocsc(), weights)
     return reduce(np.add, ((z[rows].T * weights[rows]) @ z[rows] for rows in _blocks(z)))
 
 

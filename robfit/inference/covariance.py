@@ -9,10 +9,11 @@ from robfit.arrays import Bools, Floats, Ints
 from robfit.errors import InputError, one_of
 from robfit.estimate.record import Estimate
 from robfit.inference.absorbed import sandwich_for
-from robfit.inference.basis import Basis
+from robfit.inference.basis import Basis, largest, quadratic
 from robfit.inference.clusters import crossed, ways
 from robfit.inference.satterthwaite import Law, Units
 from robfit.model.refit import Refit
+from robfit.sparsity import Stored, blocks
 
 KINDS = ("sandwich", "model", "hc0")
 
@@ -88,26 +89,27 @@ class Wald:
     def _used(self) -> Bools:
         return np.isin(self.numbers, self.basis.numbers)
 
-    def variances(self, z: Floats) -> Floats:
+    def variances(self, z: Stored) -> Floats:
         """Of the linear predictor at these rows of the basis."""
-        variances = np.maximum(np.einsum("ij,ij->i", z @ self.inner, z), 0)
+        variances = np.maximum(quadratic(z, self.inner), 0)
         if self.ways:  # their sum less that of their cells need not be positive
             largest = np.max([way.variances(z) for way in self.ways], axis=0)
             variances = np.where(variances > 0, variances, largest)
         return np.where(self._undetermined(z), np.nan, variances)
 
-    def _undetermined(self, z: Floats) -> np.ndarray:
+    def _undetermined(self, z: Stored) -> np.ndarray:
         along = np.abs(z @ self.undetermined.T).max(axis=1, initial=0)
-        return along > 1e-6 * np.abs(z).max(axis=1, initial=0)
+        return along > 1e-6 * largest(z)
 
-    def reference(self, z: Floats) -> Reference:
+    def reference(self, z: Stored) -> Reference:
         """For the linear predictor at these rows of the basis."""
         if self.ways:
             errors = [np.sqrt(way.variances(z)) for way in (self, *self.ways)]
             return _widest([way.reference(z) for way in self.ways], errors)
         if self.law is None:
-            return np.ones(len(z)), np.full(len(z), self.freedom, dtype=float)
-        return self.law.at(z)
+            return np.ones(z.shape[0]), np.full(z.shape[0], self.freedom, dtype=float)
+        stretches, freedoms = zip(*map(self.law.at, blocks(z) if z.shape[0] else [z]), strict=True)
+        return np.concatenate(stretches), np.concatenate(freedoms)
 
     @property
     def references(self) -> Reference:

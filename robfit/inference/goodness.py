@@ -64,8 +64,7 @@ def _coefficients(estimate: Estimate) -> float:
     if not estimate.shrunk:
         return len(estimate.selected)
     expansion = Expansion.of(estimate)
-    reach = np.einsum("ij,ij->i", expansion.moves(expansion.z), expansion.z)
-    return float(expansion.curvature @ reach / estimate.datafit.total)
+    return float(expansion.curvature @ expansion.reach)
 
 
 def _dispersions(estimate: Estimate) -> int:

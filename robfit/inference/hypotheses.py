@@ -16,6 +16,7 @@ from robfit.estimate.record import Estimate
 from robfit.inference.basis import Basis
 from robfit.inference.covariance import Wald
 from robfit.inference.significance import JointTests, f_test
+from robfit.sparsity import dense
 
 _SPANNED = 1e-7  # the share of a column that rounding leaves
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
@@ -99,9 +100,12 @@ def _restrictions(wald: Wald, larger: Estimate, smaller: Estimate) -> tuple[Floa
     if larger.settings.family != smaller.settings.family:
         raise InputError("The fits differ in their family: give both the same.")
     basis = wald.basis
-    z = basis.rows(larger.data.x)
+    z = dense(basis.rows(larger.data.x))
     inside = np.column_stack(
-        [Basis.of(smaller, smaller.selected).rows(smaller.data.x), theirs.offset - ours.offset]
+        [
+            dense(Basis.of(smaller, smaller.selected).rows(smaller.data.x)),
+            theirs.offset - ours.offset,
+        ]
     )
     sizes = np.abs(z).max(axis=1, initial=1)[:, None]  # so that no far row hides the others
     z, inside = z / sizes, inside / sizes

@@ -6,15 +6,17 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse import issparse
 from scipy.sparse.linalg import LinearOperator, eigsh, splu
 
 from robfit.arrays import Floats
 from robfit.estimate.record import Estimate
-from robfit.inference.basis import Basis, gram, inverted
+from robfit.inference.basis import Basis, gram, inverted, quadratic
 from robfit.matrix.solution import Solution
 from robfit.model.refit import SEPARATION_SD
 from robfit.objective.penalties import Lasso
 from robfit.solvers.shrinkage import Shrinkage
+from robfit.sparsity import Stored, dense
 
 _MOST_DENSE = 500  # with more columns than this and than rows, M + P2 is never formed
 
@@ -80,7 +82,7 @@ class Expansion:
 
     @property
     def _wide(self) -> bool:
-        return self.z.shape[1] > max(len(self.z), _MOST_DENSE)
+        return self.z.shape[1] > max(self.z.shape[0], _MOST_DENSE)
 
     @cached_property
     def _masses(self) -> Floats:
@@ -102,7 +104,7 @@ class Expansion:
         lent = sparse.eye_array(len(ridges), format="csr")[np.flatnonzero(ridges == 0)]
         solve = splu(sparse.csc_array(self._p2 + lent.T @ lent)).solve
         u, masses = (
-            np.vstack([self.z, lent.toarray()]),
+            np.vstack([dense(self.z), lent.toarray()]),
             np.r_[self._masses, -np.ones(lent.shape[0])],
         )
         v = solve(u.T)
@@ -117,19 +119,27 @@ class Expansion:
             moves -= np.outer(moves @ normal, yielding / (yielding @ normal))
         return moves
 
-    def influence(self, z: Floats, score: Floats, weights: Floats) -> Floats:
+    def influence(self, z: Stored, score: Floats, weights: Floats) -> Floats:
         """In the basis, for points with these scores and prior weights."""
-        forces = z * score[:, None] - np.outer(weights, self._p1)
+        forces = dense(z) * score[:, None] - np.outer(weights, self._p1)
         return self.moves(forces) * (self._estimate.sample.count / self._estimate.datafit.total)
 
     def at_data(self) -> Floats:
         sample = self._estimate.data.sample
         return self.influence(self.z, self.score / sample.copies, sample.weights)
 
+    @cached_property
+    def reach(self) -> Floats:
+        """How far each row's eta moves with its own score."""
+        if issparse(self.z) and not self._wide:
+            reach = quadratic(self.z, self.moves(np.eye(self.z.shape[1])))
+        else:
+            reach = np.einsum("ij,ij->i", self.moves(z := dense(self.z)), z)
+        return reach / self._estimate.datafit.total
+
     def held_out_eta(self) -> Floats:
         """Each row's linear predictor had it been left out, by one Newton step."""
-        reach = np.einsum("ij,ij->i", self.moves(self.z), self.z) / self._estimate.datafit.total
-        reach /= np.maximum(self._estimate.sample.copies, 1)
+        reach = self.reach / np.maximum(self._estimate.sample.copies, 1)
         step = self.score * reach / np.maximum(1 - self.curvature * reach, 1e-8)
         return self._estimate.eta - np.nan_to_num(step)
 

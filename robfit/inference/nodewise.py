@@ -11,7 +11,8 @@ from typing import Self
 import numpy as np
 
 from robfit.arrays import Bools, Floats, Ints
-from robfit.matrix.columns import Columns, standardize
+from robfit.matrix.columns import Columns
+from robfit.matrix.standardizing import standardize
 from robfit.solvers import descent
 from robfit.solvers.shrinkage import LASSO_PIECES
 

@@ -12,11 +12,12 @@ import numpy as np
 from robfit.arrays import Bools, Floats, Ints
 from robfit.inference.clusters import crossed
 from robfit.inference.satterthwaite import Clusters, root_of_inverse
-from robfit.matrix.columns import standardize
+from robfit.matrix.standardizing import standardize
 from robfit.model.clustering import cluster_sums
 from robfit.model.data import Data
 from robfit.objective.datafit import DataFit
 from robfit.objective.losses import Tukey
+from robfit.sparsity import Stored, dense
 from robfit.start.cells import CLIP, Cells
 
 _LEAST_CURVATURE = 0.4  # as a share of the expected one: a redescending psi can cancel it out
@@ -25,12 +26,12 @@ _MOST_LEVERAGE = 0.8
 _MOST_OUTLYING = 0.25  # a column with a larger share of far cells has two modes, not errors
 
 
-def bounded(x: Floats, intercept: bool, exact: Bools) -> tuple[Floats, Bools]:
+def bounded(x: Stored, intercept: bool, exact: Bools) -> tuple[Floats, Bools]:
     """x with its outlying cells pulled in, and where they are; the `exact` columns have none.
 
     A wrong cell in a fitted column shows in its row's residual. In any other it goes unseen.
     """
-    cells = Cells.of(x, intercept, clip=True)
+    cells = Cells.of(x := dense(x), intercept, clip=True)
     centre, reach = cells.centre[1:-1], CLIP * cells.spread[1:-1]
     outlying = np.abs(x - centre) > reach
     outlying[:, exact | (outlying.mean(axis=0) > _MOST_OUTLYING)] = False
@@ -61,7 +62,7 @@ class OneStep:
         kept = ~(far & datafit.loss.robust)
         weights = expected * kept
         starts = np.unique([0, len(fitted)])
-        columns = standardize(data.x[:, fitted - 1], weights, data.intercept, starts)
+        columns = standardize(dense(data.x[:, fitted - 1]), weights, data.intercept, starts)
         basis = columns.matrix.block()
         to_data = np.diag(1 / columns.spread)
         for _, back in columns.rotations.values():

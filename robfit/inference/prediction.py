@@ -16,12 +16,13 @@ from robfit.model.spread import Spread
 from robfit.objective.families import Family, fits_exactly
 from robfit.objective.glm import GLMFamily
 from robfit.objective.losses import Classical
+from robfit.sparsity import Stored
 
 Bounds = tuple[Floats, Floats]
 _GROSS = 4.5  # in scales
 
 
-def confidence_bounds(wald: Wald, x: Floats, columns: Ints, offset: Floats, level: float) -> Bounds:
+def confidence_bounds(wald: Wald, x: Stored, columns: Ints, offset: Floats, level: float) -> Bounds:
     """On the link scale, around the refit. x holds these `columns` of the design."""
     eta = x @ wald.coef[wald.numbers > 0] + wald.coef[wald.numbers == 0].sum() + offset
     z = wald.basis.rows(x, columns)
@@ -59,7 +60,7 @@ class Forecast:
         return cls(errors, centre, n - 1, None, expansion.basis, root, usual, spread)
 
     def bounds(
-        self, x: Floats, columns: Ints, eta: Floats, weights: Floats, level: float
+        self, x: Stored, columns: Ints, eta: Floats, weights: Floats, level: float
     ) -> Bounds:
         """The family's quantiles around `eta`, moved out for the error in it."""
         z = self.basis.rows(x, columns)

@@ -12,6 +12,7 @@ from robfit.design.encoder import FormulaEncoder
 from robfit.design.source import Source
 from robfit.design.tree import Node
 from robfit.design.values import Factor, Matrix, Value, take
+from robfit.sparsity import column, dense
 
 _OFFSET = "(offset)"
 _MOST_LEVELS = 30  # a number with more values is not taken for a factor, even under cut()
@@ -45,10 +46,10 @@ class Predictors:
                 labelled = (encoder.variables[n] for n in numbers if n in encoder.levels)
                 factors |= {name for node in labelled for name in node.names() if name in found}
             else:
-                values |= {design.names[j]: design.x[:, j] for j in columns[places]}
+                values |= {design.names[j]: column(design.x, j) for j in columns[places]}
                 terms += [([design.names[columns[j]]], np.array([j])) for j in places]
         values |= variables_of(design, source, encoder.offsets if encoder else [])
-        frame = pd.DataFrame(values, pd.RangeIndex(len(design.x)))
+        frame = pd.DataFrame(values, pd.RangeIndex(len(design.y)))
         numeric = set(frame.select_dtypes("number"))
         factors = {name for name in factors if frame[name].nunique() <= _MOST_LEVELS}
         factors |= set(frame) - numeric
@@ -69,7 +70,7 @@ class Predictors:
         x[:, plain] = frame[self.design.names[self.columns[plain]]]
         if self.design.formula is not None:
             rows = self.design.encoder.encode(frame, self.columns[self.coded])
-            x[:, self.coded], offset = rows.x, rows.offset
+            x[:, self.coded], offset = dense(rows.x), rows.offset
         return x, offset + (frame[_OFFSET].to_numpy() if _OFFSET in self.frame else 0)
 
 
@@ -83,7 +84,7 @@ def variables_of(design: Design, source: Source, nodes: list[Node]) -> dict[str,
             found[name] = _array(take(value, design.positions))
         elif name in encoder.data_names:
             term = np.argmax(encoder.source_of == encoder.data_names.get_loc(name))
-            found[name] = design.x[:, np.searchsorted(design.term_of, term)]
+            found[name] = column(design.x, int(np.searchsorted(design.term_of, term)))
     return found
 
 

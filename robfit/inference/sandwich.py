@@ -8,7 +8,7 @@ import numpy as np
 
 from robfit.arrays import Floats, Ints
 from robfit.estimate.record import Estimate
-from robfit.inference.basis import Basis, gram, inverted
+from robfit.inference.basis import Basis, gram, inverted, largest
 from robfit.inference.satterthwaite import (
     SELF_FITTED,
     Clusters,
@@ -22,6 +22,7 @@ from robfit.objective.datafit import DataFit
 from robfit.objective.datafits import datafit_for
 from robfit.objective.families import fits_exactly
 from robfit.objective.losses import Loss, SmoothLoss
+from robfit.sparsity import Stored, dense
 
 _NEGLIGIBLE = 0.01  # coefficients a row, below which a wider scale is not worth a second fit
 _CROWDED = 0.1  # and above which trimming cuts off many good rows
@@ -32,7 +33,7 @@ _LEAST_NOISE = 0.25  # fitted probabilities near one half are themselves uncerta
 class Sandwich:
     datafit: DataFit
     eta: Floats
-    z: Floats
+    z: Stored
     added: Floats  # a variance that the scores cannot show
     corrected: bool = False  # for small samples
 
@@ -52,7 +53,7 @@ class Sandwich:
         k += estimate.data.absorbed
         loss = _second_loss(estimate, k / n) if corrected else None
         if loss is not None:
-            rows = np.ones(len(z)) if estimate.cut is None else estimate.cut.rows
+            rows = np.ones(len(eta)) if estimate.cut is None else estimate.cut.rows
             kept = max(np.sum(rows * datafit.sample.copies), k + 1)
             family = replace(family, scale=family.scale / (1 - k / kept))
             datafit = datafit_for(family, loss, datafit.sample)
@@ -69,7 +70,10 @@ class Sandwich:
 
     @property
     def _rows(self) -> Rows:
-        return Rows(self._u, self._noise(), self.datafit.sample.copies)
+        noise, copies = self._noise(), self.datafit.sample.copies
+        if isinstance(self.z, np.ndarray):
+            return Rows(self._u, np.eye(self._u.shape[1]), noise, copies)
+        return Rows((self.z * np.sqrt(self._weights)[:, None]).tocsr(), self.root, noise, copies)
 
     @cached_property
     def _derivatives(self) -> tuple[Floats, Floats]:
@@ -87,7 +91,7 @@ class Sandwich:
         if not (self.corrected and len(singular)):
             return inverse, singular
         # Rows that all lie where psi is flat still pull, and still hold their coefficient.
-        flat = np.abs(self.z @ singular.T).max(axis=1) > 1e-6 * np.abs(self.z).max(axis=1)
+        flat = np.abs(self.z @ singular.T).max(axis=1) > 1e-6 * largest(self.z)
         return inverted(gram(self.z, np.where(flat, self._weights, curvature)))
 
     @cached_property
@@ -101,7 +105,7 @@ class Sandwich:
 
     @cached_property
     def _u(self) -> Floats:
-        return self.z @ self.root * np.sqrt(self._weights)[:, None]
+        return dense(self.z) @ self.root * np.sqrt(self._weights)[:, None]
 
     def _around(self, meat: Floats) -> Floats:
         return self.bread[0] @ meat @ self.bread[0] + self.added
@@ -142,7 +146,7 @@ class Sandwich:
 
     def clustered(self, codes: Ints, corrected: bool) -> tuple[Floats, Clusters]:
         """The scores are summed in each cluster. The correction is that of vcovCL's HC1."""
-        sums = cluster_sums(codes, self.z * self._derivatives[0][:, None])
+        sums = dense(cluster_sums(codes, self.z, self._derivatives[0]))
         n, k = self.datafit.sample.count, self.z.shape[1]
         factor = len(sums) / (len(sums) - 1) * (n - 1) / (n - k) if corrected else 1.0
         return self._around(factor * sums.T @ sums), Clusters.of(

@@ -12,7 +12,9 @@ from typing import Self
 import numpy as np
 
 from robfit.arrays import Floats, Ints
+from robfit.inference.basis import gram, quadratic
 from robfit.model.clustering import cluster_sums
+from robfit.sparsity import Stored, dense
 
 SELF_FITTED = 1 - 1e-8  # a row with more leverage than this has no residual but rounding error
 _HEAVIEST = 100  # of so many rows or clusters, the residuals' correlations are counted
@@ -33,9 +35,13 @@ def root_of_inverse(matrix: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Rows:
-    """HC3 on independent rows. A direction d stands for the estimate (u d)' errors."""
+    """HC3 on independent rows. A direction d stands for the estimate (u d)' errors.
 
-    u: Floats  # the weighted columns, orthonormal
+    The weighted columns u are orthonormal. They are z root, which is never formed.
+    """
+
+    z: Stored
+    root: Floats
     noise: float = 1.0  # the variance of a squared error, over that of a normal one
     copies: Floats | float = 1.0  # how many observations each row stands for
     absorbed: Floats | float = 0.0  # the leverage that the rows have from fixed effects
@@ -43,7 +49,20 @@ class Rows:
     @cached_property
     def leverage(self) -> Floats:
         """Of one of a row's observations; of the whole row if it is less than one."""
-        return (np.einsum("ij,ij->i", self.u, self.u) + self.absorbed) / np.maximum(self.copies, 1)
+        own = quadratic(self.z, self._inverse)
+        return (own + self.absorbed) / np.maximum(self.copies, 1)
+
+    @cached_property
+    def _inverse(self) -> Floats:
+        return self.root @ self.root.T
+
+    @property
+    def count(self) -> float:
+        return float(np.sum(np.ones(self.z.shape[0]) * self.copies))
+
+    def estimates(self, directions: Floats) -> Floats:
+        """u d for each row d, as rows."""
+        return np.ascontiguousarray((self.z @ (self.root @ directions.T)).T)
 
     @cached_property
     def _left(self) -> Floats:
@@ -53,12 +72,12 @@ class Rows:
     @cached_property
     def true(self) -> Floats:
         """The covariance of the directions."""
-        return np.eye(self.u.shape[1])
+        return np.eye(self.root.shape[1])
 
     @cached_property
     def expected(self) -> Floats:
         """The mean of its estimate."""
-        return (self.u.T / np.minimum(self._left, 1)) @ self.u
+        return self.root.T @ gram(self.z, 1 / np.minimum(self._left, 1)) @ self.root
 
     def freedom(self, directions: Floats, a: Floats) -> float:
         """For columns of directions whose estimated covariance has the mean I, and a = u @ them."""
@@ -68,8 +87,10 @@ class Rows:
         spread = shares / copies @ shares
         if spread * _AMPLE > q:
             rows = _largest(shares, _HEAVIEST)
-            u, a = self.u[rows], a[rows] / (left * copies)[rows, None]
-            spread += 2 * np.square(np.triu(u @ u.T, 1) * (a @ a.T)).sum()
+            z, a = dense(self.z[rows]), a[rows] / (left[rows] * copies[rows])[:, None]
+            used = np.flatnonzero(z.any(axis=0))
+            hat = z[:, used] @ self._inverse[np.ix_(used, used)] @ z[:, used].T
+            spread += 2 * np.square(np.triu(hat, 1) * (a @ a.T)).sum()
         return q * (q + 1) / 2 / (spread * self.noise)
 
 
@@ -103,6 +124,13 @@ class Clusters:
             max(squares.sum() - between * masses.sum(), _LEAST_OWN * squares.sum()) / mass.sum()
         )
         return cls(u, codes, factor, np.sqrt(weights * np.nan_to_num(between / within)))
+
+    @property
+    def count(self) -> float:
+        return len(self.u)
+
+    def estimates(self, directions: Floats) -> Floats:
+        return directions @ self.u.T
 
     @cached_property
     def _v(self) -> Floats:
@@ -179,13 +207,11 @@ def _largest(values: Floats, count: int) -> Ints:
     )
 
 
-def _joint(units: Units, directions: Floats, a: Floats | None = None) -> tuple[Floats, float]:
+def _joint(units: Units, directions: Floats) -> tuple[Floats, float]:
     """For rows of directions, what `Wald.joint_reference` returns.
 
     It is NaN if the residuals say nothing of some combination of them.
-    `a` has u times each direction, as rows.
     """
-    a = directions @ units.u.T if a is None else a
     sizes = np.abs(directions).max(axis=1, initial=1e-300)
     directions = directions / sizes[:, None]
     white = root_of_inverse(directions @ units.true @ directions.T)
@@ -194,22 +220,22 @@ def _joint(units: Units, directions: Floats, a: Floats | None = None) -> tuple[F
     if len(biases) < len(directions) or not biases.min() > 1 - SELF_FITTED:
         return np.full((len(directions),) * 2, np.nan), np.nan
     unbias = (vectors / np.sqrt(biases)) @ vectors.T
-    count = np.sum(np.ones(len(units.u)) * (units.copies if isinstance(units, Rows) else 1))
-    most = max(count - units.u.shape[1], 1) + len(biases) - 1
-    freedom = float(
-        np.clip(units.freedom(axes @ unbias, a.T.dot(white @ unbias / sizes[:, None])), 1, most)
-    )
+    most, unit = max(units.count - len(units.true), 1) + len(biases) - 1, axes @ unbias
+    freedom = float(np.clip(units.freedom(unit, units.estimates(unit.T).T), 1, most))
     return sizes[:, None] * np.linalg.solve(white.T, unbias @ white.T) / sizes, freedom
 
 
 def _singly(units: Units, directions: Floats) -> tuple[Floats, Floats]:
     """For each row of directions, 1 over the root of the bias, and the degrees of freedom."""
-    laws = [
-        _joint(units, direction[None], a[None])
-        for batch in np.split(directions, range(_BATCH, len(directions), _BATCH))
-        for direction, a in zip(batch, batch @ units.u.T, strict=True)
-    ]
-    return np.array([law[0].item() for law in laws]), np.array([law[1] for law in laws])
+    directions = directions / np.abs(directions).max(axis=1, initial=1e-300)[:, None]
+    true, means = (quadratic(directions, each) for each in (units.true, units.expected))
+    known, freedoms = np.flatnonzero(means > (1 - SELF_FITTED) * true), np.full(len(true), np.nan)
+    for batch in np.array_split(known, len(known) // _BATCH + 1):
+        unit = directions[batch] / np.sqrt(means[batch, None])
+        pairs = zip(unit, units.estimates(unit), strict=True)
+        freedoms[batch] = [units.freedom(direction[:, None], a[:, None]) for direction, a in pairs]
+    stretches = np.where(np.isnan(freedoms), np.nan, np.sqrt(true / means))
+    return stretches, np.clip(freedoms, 1, max(units.count - len(units.true), 1))
 
 
 @dataclass(frozen=True)

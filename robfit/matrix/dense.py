@@ -7,21 +7,22 @@ import numpy as np
 
 from robfit.arrays import Floats, Ints
 from robfit.matrix import kernels
+from robfit.matrix.products import Matrix
 from robfit.matrix.screening import Screen
 
-_BLOCK_CELLS = 1 << 20
+_BLOCK_CELLS = 1 << 18
 
 
 @dataclass(frozen=True)
-class Dense:
-    """A `Matrix`, stored transposed so that each column is contiguous."""
+class Dense(Matrix):
+    """Stored transposed so that each column is contiguous."""
 
     z: Floats  # (columns, rows)
     lengths: Floats  # the Euclidean length of each column
 
     @property
-    def rows(self) -> int:
-        return self.z.shape[1]
+    def cells(self) -> Floats:
+        return self.z.T
 
     def correlate(self, values: Floats, columns: Ints | None = None, factor: float = 1.0) -> Floats:
         if columns is None:
@@ -36,20 +37,18 @@ class Dense:
     ) -> None:
         kernels.update_gram(gram, self.z, columns, known, used, weights, slack)
 
-    def outer(self, columns: Ints, factors: Floats) -> Floats:
-        total, step = np.zeros((self.rows, self.rows)), max(1, _BLOCK_CELLS // self.rows)
-        for at in range(0, len(columns), step):
-            block = self.z[columns[at : at + step]]
-            part = factors[at : at + step]
-            if part.min() < 0:
-                total += (block.T * part) @ block
-            else:  # NumPy halves the work of a symmetric product
-                block *= np.sqrt(part)[:, None]
-                total += block.T @ block
-        return total
+    def block(self, columns: Ints | None = None, rows: Ints | None = None) -> Floats:
+        block = self.z if columns is None else self.z[columns]
+        return block if rows is None else block[:, rows]
 
-    def block(self, columns: Ints | None = None) -> Floats:
-        return self.z if columns is None else self.z[columns]
+    def row_squares(self, columns: Ints, root: Floats) -> Floats:
+        z = self.block(None if len(columns) == len(self.z) else columns)
+        step = max(64, _BLOCK_CELLS // len(z))
+        parts = (root @ z[:, at : at + step] for at in range(0, z.shape[1], step))
+        return np.concatenate([np.einsum("ji,ji->i", part, part) for part in parts])
+
+    def clear(self, single: Ints) -> None:
+        self.z[single] = 0
 
     def entry_levels(self, starts: Ints, inverse_slopes: Floats) -> Screen:
         return Screen(self.z, lambda: self._coarse, self.lengths, starts, inverse_slopes)

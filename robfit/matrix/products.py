@@ -1,8 +1,14 @@
 """What a solver may ask of the design Z, whose column 0 is the intercept."""
 
+from abc import ABC, abstractmethod
 from typing import Protocol
 
+import numpy as np
+
 from robfit.arrays import Bools, Floats, Ints
+from robfit.sparsity import Stored
+
+_BLOCK_CELLS = 1 << 20
 
 
 class EntryLevels(Protocol):
@@ -14,18 +20,31 @@ class EntryLevels(Protocol):
         """Bring the `outside` groups' sizes up to date with the rows' scores."""
 
 
-class Matrix(Protocol):
+class Matrix(ABC):
     """A matrix that is known by its products. `columns` None stands for all of them."""
 
     @property
-    def rows(self) -> int: ...
+    @abstractmethod
+    def cells(self) -> Stored:
+        """(rows, columns) as they are stored, so perhaps not centred or rotated. No copy."""
 
+    @property
+    def rows(self) -> int:
+        return int(self.cells.shape[0])
+
+    def favours_products(self, columns: int) -> bool:
+        """Do many products with so many columns cost less than factorizing their Gram matrix?"""
+        return False
+
+    @abstractmethod
     def correlate(self, values: Floats, columns: Ints | None = None, factor: float = 1.0) -> Floats:
         """factor Z[:, columns]' values."""
 
+    @abstractmethod
     def combine(self, columns: Ints, coef: Floats, base: Floats) -> Floats:
         """base + Z[:, columns] coef."""
 
+    @abstractmethod
     def update_gram(
         self, gram: Floats, columns: Ints, known: int, used: Floats, weights: Floats, slack: float
     ) -> None:
@@ -35,11 +54,31 @@ class Matrix(Protocol):
         in which they differ by less than the share `slack`.
         """
 
-    def outer(self, columns: Ints, factors: Floats) -> Floats:
-        """The n x n matrix Z[:, columns] diag(factors) Z[:, columns]'."""
+    @abstractmethod
+    def block(self, columns: Ints | None = None, rows: Ints | None = None) -> Floats:
+        """Z[rows, columns]' as an array. That of a whole dense matrix is no copy."""
 
-    def block(self, columns: Ints | None = None) -> Floats:
-        """Z[:, columns]' as an array. That of all the columns is no copy."""
+    @abstractmethod
+    def row_squares(self, columns: Ints, root: Floats) -> Floats:
+        """The squared length of each row of Z[:, columns] root'."""
 
+    @abstractmethod
+    def clear(self, single: Ints) -> None:
+        """Set some ungrouped columns to 0."""
+
+    @abstractmethod
     def entry_levels(self, starts: Ints, inverse_slopes: Floats) -> EntryLevels:
         """A tracker of |Z[:, group]' score| * inverse_slopes, for the groups with these bounds."""
+
+    def outer(self, columns: Ints, factors: Floats) -> Floats:
+        """The n x n matrix Z[:, columns] diag(factors) Z[:, columns]'."""
+        total, step = np.zeros((self.rows, self.rows)), max(1, _BLOCK_CELLS // self.rows)
+        for at in range(0, len(columns), step):
+            block = self.block(columns[at : at + step])
+            part = factors[at : at + step]
+            if part.min() < 0:
+                total += (block.T * part) @ block
+            else:  # NumPy halves the work of a symmetric product
+                block *= np.sqrt(part)[:, None]
+                total += block.T @ block
+        return total

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from robfit.arrays import Floats, Ints
+from robfit.sparsity import Stored
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Solution:
         """The coefficients of some columns."""
         return self.dense(max(columns.max(initial=0), self.columns.max(initial=0)) + 1)[columns]
 
-    def predict(self, x: Floats, columns: Ints | None = None) -> Floats:
+    def predict(self, x: Stored, columns: Ints | None = None) -> Floats:
         """The linear predictor without an offset. x holds these sorted columns, or else all."""
         if columns is not None:
             return Solution(

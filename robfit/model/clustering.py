@@ -5,26 +5,32 @@ a normal error of variance v lowers the deviance by v S^2 / (1 + v H) - log(1 + 
 gains little by fitting the means of a few clusters, however many rows those have.
 """
 
+from typing import Any
+
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, issparse
 
 from robfit.arrays import Floats, Ints
 from robfit.matrix.columns import Columns
+from robfit.sparsity import moments
 
 _VARIANCES = np.append(0, np.geomspace(0.01, 1000, 40))  # over that of a usual cluster's mean
 
 
-def cluster_sums(codes: Ints, values: Floats, weights: Floats | float = 1.0) -> Floats:
+def cluster_sums(codes: Ints, values: Any, weights: Floats | float = 1.0) -> Floats:
     """Of the weighted rows of `values`."""
     return csr_array((weights * np.ones(len(codes)), (codes, np.arange(len(codes))))) @ values
 
 
-def between_shares(codes: Ints, z: Floats, information: Floats) -> Floats:
-    """The share of each centred column's variance that lies between the clusters, beyond chance."""
-    sizes, sums = np.bincount(codes, information), cluster_sums(codes, z.T, information)
-    between = (
-        (1 / (sizes + 1e-300)) @ sums**2 / (np.einsum("ji,ji,i->j", z, z, information) + 1e-300)
-    )
+def between_shares(codes: Ints, x: Any, information: Floats) -> Floats:
+    """The share of each column's variance that lies between the clusters, beyond chance."""
+    sizes = np.bincount(codes, information)
+    centre, variance = moments(x, information / information.sum())
+    if not issparse(x):  # whose mean could round its variance away
+        x, centre = x - centre, 0 * centre
+    squares = (1 / (sizes + 1e-300)) @ cluster_sums(codes, x, information) ** 2
+    between = (squares / information.sum() - centre**2) / (variance + 1e-300)
+    between *= variance > 1e-20 * centre**2
     chance = (np.count_nonzero(sizes) - 1) / len(codes)
     return np.clip((between - chance) / (1 - chance), 0, 1)
 
@@ -36,7 +42,7 @@ class SharedErrors:
         self._codes, self._sizes = codes, np.bincount(codes, information)
         self._count, self._columns = np.count_nonzero(self._sizes), columns
         self._usual = self._sizes @ self._sizes / self._sizes.sum()
-        self._between = between_shares(codes, columns.matrix.block(), information)
+        self._between = between_shares(codes, columns.matrix.cells, information)
 
     def _gains(self, score: Floats) -> Floats:
         variances, sums = _VARIANCES[:, None] / self._usual, np.bincount(self._codes, score)

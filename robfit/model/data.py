@@ -16,13 +16,15 @@ from robfit.model.limits import Limits
 from robfit.model.settings import Settings
 from robfit.objective.families import Response
 from robfit.objective.sample import Sample
+from robfit.sizes import MAX_JOINT, require_joint
+from robfit.sparsity import Stored
 
 
 @dataclass(frozen=True)
 class Data:
     """Plain arrays, of which folds and resamples take rows."""
 
-    x: Floats
+    x: Stored
     sample: Sample
     intercept: bool
     starts: Ints  # group g is x[:, starts[g]:starts[g + 1]]
@@ -33,7 +35,7 @@ class Data:
     margins: dict[int, Ints] | None = None  # group -> the columns that must come with it
     limits: Floats | None = None  # (2, columns numbered as in a Solution): lower and upper
     layout: Layout | None = None  # without it, the cells are not screened
-    given: Floats | None = None  # x as it came, if the screen has replaced any cell
+    given: Stored | None = None  # x as it came, if the screen has replaced any cell
     unweighed: Sample | None = None  # the sample as it came, if the screen has weighed its rows
     groups: Groups | None = None  # if a refit moves their effects, which stand in the offset
 
@@ -67,6 +69,11 @@ class Data:
             data = replace(data, **_limited(data, design, settings.limits))
         if settings.hierarchy and (settings.penalty.selects or settings.penalty.dense):
             data = replace(data, margins=_margins(data, design) or None)
+        if len(sizes := np.diff(data.starts)):
+            term = design.term_names[design.term_of[data.starts[np.argmax(sizes)]]]
+            require_joint(sizes.max(), f"the term {term!r}")
+        if len(data.free) < len(design.y):  # else the rows are too few, which is said later
+            require_joint(len(data.free), "the terms without a penalty")
         return data
 
     def take(self, rows: Ints | Bools) -> Self:
@@ -81,7 +88,7 @@ class Data:
         unweighed = None if self.unweighed is None else self.unweighed.take(rows)
         return replace(taken, given=self.given[rows], unweighed=unweighed)
 
-    def with_cells(self, x: Floats) -> Self:
+    def with_cells(self, x: Stored) -> Self:
         """With the screen's stand-ins."""
         return replace(self, x=x, given=self.x)
 
@@ -115,7 +122,7 @@ class Data:
     def most_terms(self) -> int:
         """The largest model that is refitted or scored: larger ones come near interpolating."""
         n, p = self.x.shape
-        return max(1, min(n - 2, 2 * n // 3 if p < n else n // 2))
+        return max(1, min(n - 2, 2 * n // 3 if p < n else n // 2, MAX_JOINT))
 
     def limited(self, columns: Ints) -> Bools:
         """Which of these columns, numbered as in a Solution, have a limit."""

@@ -3,11 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.sparse import issparse
 
 from robfit.arrays import Ints
 from robfit.design.record import Design
 from robfit.model.data import Data
 from robfit.objective.families import Family
+from robfit.sparsity import by_columns
 
 _MOST_ROWS, _MOST_GROWTH = 5000, 3  # rows are repeated up to the first, or that many times over
 _SMALL_TABLE = 64  # cells, in which variables outside the model may still divide the rows
@@ -27,7 +29,7 @@ def repeated(data: Data) -> tuple[Data, Ints]:
     origins = np.repeat(np.arange(n), times)
     data, rest = data.take(origins), (copies / times)[origins]
     sample = replace(data.sample, copies=1.0 if np.all(rest == 1) else rest)
-    return replace(data, x=np.asfortranarray(data.x), sample=sample), origins
+    return replace(data, x=by_columns(data.x), sample=sample), origins
 
 
 def tabulated(design: Design, family: Family) -> Design:
@@ -40,7 +42,10 @@ def tabulated(design: Design, family: Family) -> Design:
     if not classes or design.frequencies is not None or np.any(weights % 1) or weights.max() == 1:
         return design
     direction = np.sqrt(np.pi + np.arange(design.x.shape[1]))
-    keys = sum((column * by for column, by in zip(design.x.T, direction, strict=True)), 0 * y)
+    if issparse(design.x):
+        keys = design.x @ direction
+    else:  # a matrix product may round equal rows differently
+        keys = sum((column * by for column, by in zip(design.x.T, direction, strict=True)), 0 * y)
     pattern = np.unique(keys + design.offset, return_inverse=True)[1]
     cells = np.array([np.bincount(pattern, y), np.bincount(pattern, 1 - y)])
     paired = np.mean(cells[0, pattern] * cells[1, pattern] > 0) > 0.5

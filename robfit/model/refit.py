@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from robfit.arrays import Floats, Ints
-from robfit.matrix.columns import standardize
 from robfit.matrix.solution import Solution
+from robfit.matrix.standardizing import standardize
 from robfit.model.data import Data
 from robfit.objective.datafit import DataFit
 from robfit.objective.penalties import Ridge
 from robfit.solvers.base import EXACT
 from robfit.solvers.shrinkage import Shrinkage
 from robfit.solvers.table import solver_for
+from robfit.sparsity import selected
 
 SEPARATION_SD = 2.0  # of the normal prior that holds standardized coefficients finite
 _NO_INFORMATION = 1e-4  # a standard error of 100 on the scale of the link
@@ -40,7 +41,7 @@ class Refitter:
         whole = len(columns) == data.x.shape[1] and not limited.any()
         columns = np.append(columns[~limited], columns[limited])
         self._numbers = np.append(0, columns)
-        x = data.x if whole else data.x[:, columns - 1]
+        x = data.x if whole else selected(data.x, columns - 1)
         starts = np.union1d(0, np.arange(np.count_nonzero(~limited), len(columns) + 1))
         self._columns = standardize(x, weights, data.intercept, starts)
         self._limits = (

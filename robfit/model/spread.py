@@ -9,12 +9,14 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.sparse import issparse
 from scipy.special import chdtrc
 
 from robfit.arrays import Floats, Ints
-from robfit.matrix.columns import standardize
 from robfit.matrix.solution import Solution
+from robfit.matrix.standardizing import standardize
 from robfit.model.data import Data
+from robfit.sparsity import Stored, dense, entry_counts
 
 _MOST_ROWS, _LEAST_SIDE = 4000, 12
 _MOST_DIRECTIONS = 4
@@ -61,7 +63,7 @@ class Spread:
         """The design's columns that it reads."""
         return np.unique(np.concatenate([each.support for each in self.directions])) - 1
 
-    def __call__(self, x: Floats, columns: Ints | None = None) -> Floats:
+    def __call__(self, x: Stored, columns: Ints | None = None) -> Floats:
         """At the rows of x, which holds these sorted columns of the design, or else all."""
         values = np.clip([each.predict(x, columns) for each in self.directions], -_REACH, _REACH)
         return np.exp(np.clip(self.slopes @ values - self.level, -_WIDEST, _WIDEST))
@@ -90,7 +92,11 @@ class _Directions:
     def __init__(
         self, data: Data, rows: Ints, weights: Floats, coef: Solution, candidates: Ints
     ) -> None:
-        x = data.x if len(rows) == len(data.x) else data.x[rows]
+        x = data.x if len(rows) == len(data.sample) else data.x[rows]
+        if issparse(x):  # few rows say nothing of the spread in a rare column, or in its term
+            rare = np.flatnonzero(entry_counts(x) < 2 * _LEAST_SIDE)
+            terms = np.searchsorted(data.starts, [*candidates - 1, *rare], side="right")
+            candidates = candidates[~np.isin(terms[: len(candidates)], terms[len(candidates) :])]
         if data.margins:
             candidates = data.whole_groups(candidates)
         group = np.searchsorted(data.starts, candidates - 1, side="right")
@@ -102,7 +108,7 @@ class _Directions:
             for place, first in enumerate(starts[:-2])
             if (lower := (data.margins or {}).get(group[first] - 1)) is not None
         }
-        both = np.column_stack([x[:, candidates - 1], coef.predict(x)])
+        both = np.column_stack([dense(x[:, candidates - 1]), coef.predict(x)])
         self._columns = standardize(both, weights, True, starts, margins=margins)
         self._z, self._coef, self._numbers = self._columns.matrix.block(), coef, candidates
         single = self._columns.starts[:-1][np.diff(self._columns.starts) == 1]

@@ -11,6 +11,7 @@ from robfit.errors import InputError, require_number
 from robfit.objective.option import Option
 from robfit.objective.sample import Sample
 from robfit.objective.scatter import Distance, upper_fence
+from robfit.sparsity import Stored
 
 FALL = 6  # a weight from the data is (cutoff / distance)^FALL: 1/64 at twice the cutoff
 _LEAST_STRETCH = 1e-4
@@ -32,7 +33,7 @@ class Leverage(Option, ABC):
     def stretch(self, weights: Floats) -> Floats:
         """v, for weights that are not 0."""
 
-    def applied(self, sample: Sample, x: Floats, selected: Ints, weights: Floats) -> Sample:
+    def applied(self, sample: Sample, x: Stored, selected: Ints, weights: Floats) -> Sample:
         """The sample with its `leverage` and `stretch` set.
 
         `selected` are the columns of x that the start uses, and `weights` its rows' weights.
@@ -41,7 +42,7 @@ class Leverage(Option, ABC):
         limits = self._limits(x, selected, robustness > _TRUSTED * np.median(robustness))
         return Weigher(self, limits).applied(sample, x)
 
-    def _limits(self, x: Floats, selected: Ints, trusted: Bools) -> tuple["Limit", ...]:
+    def _limits(self, x: Stored, selected: Ints, trusted: Bools) -> tuple["Limit", ...]:
         if self.B is not None:
             norm = Norm(self.B)
             return (Limit(norm, self.b or upper_fence(norm(x)) or np.inf, 1),)
@@ -78,17 +79,16 @@ def _checked(given: Any) -> Floats:
 class Norm:
     """||B x||, where a number or a vector stands for a diagonal matrix."""
 
-    matrix: Floats
+    matrix: Stored
 
-    def __call__(self, x: Floats) -> Floats:
+    def __call__(self, x: Stored) -> Floats:
         if self.matrix.ndim and self.matrix.shape[-1] != x.shape[1]:
             raise InputError(
                 f"B has {self.matrix.shape[-1]} columns, but the design has {x.shape[1]} besides "
                 "the intercept. Give one for each coefficient, in their order."
             )
-        return np.linalg.norm(
-            x @ self.matrix.T if self.matrix.ndim > 1 else x * self.matrix, axis=1
-        )
+        product = x @ self.matrix.T if self.matrix.ndim > 1 else x * self.matrix
+        return np.sqrt((product**2).sum(axis=1))
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class Limit:
     bound: float
     power: int
 
-    def weights(self, x: Floats) -> Floats:
+    def weights(self, x: Stored) -> Floats:
         return np.maximum(self.norm(x) / self.bound, 1) ** -self.power
 
 
@@ -108,7 +108,7 @@ class Weigher:
     kind: Leverage
     limits: tuple[Limit, ...]
 
-    def applied(self, sample: Sample, x: Floats) -> "WeighedSample":
+    def applied(self, sample: Sample, x: Stored) -> "WeighedSample":
         weights = np.min([limit.weights(x) for limit in self.limits], axis=0)
         stretch = self.kind.stretch(np.maximum(weights, _LEAST_STRETCH))
         rest: dict[str, Any] = {"spread": sample.spread, "copies": sample.copies}

@@ -4,11 +4,14 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import lapack
+from scipy.sparse import issparse
 from scipy.special import chdtr, chdtri, fdtri
 
 from robfit.arrays import Bools, Floats, Ints
 from robfit.objective.scales import NORMAL_MEDIAN, OUTLIER_CUTOFF
+from robfit.sparsity import Stored, by_entry, dense, entry_counts, values
 
 MOST_ROWS = 2000  # larger data are described by a random subsample
 _FARTHEST = 1e100
@@ -35,39 +38,57 @@ class Distance:
     cutoff: float = np.inf
 
     @classmethod
-    def of(cls, x: Floats, columns: Ints, trusted: Bools | None = None) -> Self:
+    def of(cls, x: Stored, columns: Ints, trusted: Bools | None = None) -> Self:
         """The scatter is estimated from the `trusted` rows; if they are not given, none is."""
-        rows = np.arange(len(x))
-        if len(x) > (most := max(MOST_ROWS, 10 * len(columns) * (trusted is not None))):
+        rows, (rare, spread, ties) = np.arange(x.shape[0]), _rare_columns(x, columns)
+        if len(rows) > (most := max(MOST_ROWS, 10 * int(np.sum(~rare)) * (trusted is not None))):
             rows = np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
-        ordered = np.sort(x[np.ix_(rows, columns)].T, axis=1)
-        centre, spread, ties = _centre_and_spread(ordered)
-        values = 1 + np.count_nonzero(np.diff(ordered, axis=1), axis=1)
-        discrete = (ties > _TIED_SHARE) | (values <= min(_FEW_VALUES, len(rows) / 4))
+        ordered = np.sort(_cells(x, rows, columns[~rare]).T, axis=1)
+        centre, distinct = np.zeros((2, len(columns)))
+        centre[~rare], spread[~rare], ties[~rare] = _centre_and_spread(ordered)
+        distinct[~rare] = 1 + np.count_nonzero(np.diff(ordered, axis=1), axis=1)
+        discrete = (ties > _TIED_SHARE) | (distinct <= min(_FEW_VALUES, len(rows) / 4))
         freedom = max(1.0, float(np.where(discrete, 1 - ties, 1).sum()))
         cutoff = float(np.sqrt(chdtri(freedom, _TAIL)))
         distance = cls(columns, centre, spread, columns[:0], np.eye(0), cutoff)
         joint = np.flatnonzero(~discrete)
         if trusted is not None and 0 < _ROWS_A_COLUMN * len(joint) <= trusted[rows].sum():
-            middle, whitening = _scatter(distance._standardized(x, rows[trusted[rows]])[:, joint])
+            middle, whitening = _scatter(distance._standardized(x, rows[trusted[rows]], joint))
             centre[joint] += middle * spread[joint]
             return replace(distance, centre=centre, joint=joint, whitening=whitening)
         # Correlations spread the norms more widely than a chi-square's.
         return replace(distance, cutoff=max(cutoff, upper_fence(distance(x, rows))))
 
-    def _standardized(self, x: Floats, rows: Ints) -> Floats:
-        z = (x[np.ix_(rows, self.columns)] - self.centre) / self.spread
+    def _standardized(self, x: Stored, rows: Ints, places: Ints) -> Floats:
+        z = (_cells(x, rows, self.columns[places]) - self.centre[places]) / self.spread[places]
         return np.clip(z, -_FARTHEST, _FARTHEST, out=z)
 
-    def __call__(self, x: Floats, rows: Ints | None = None) -> Floats:
+    def __call__(self, x: Stored, rows: Ints | None = None) -> Floats:
         """For the rows of a matrix with all the design's columns."""
-        rows = np.arange(len(x)) if rows is None else rows
-        squares = []
+        rows = np.arange(x.shape[0]) if rows is None else rows
+        full = np.union1d(np.flatnonzero((self.centre != 0) | (not issparse(x))), self.joint)
+        joint, squares = np.searchsorted(full, self.joint), []
         for block in np.array_split(rows, len(rows) // MOST_ROWS + 1):
-            z = self._standardized(x, block)
-            z[:, self.joint] = z[:, self.joint] @ self.whitening
+            z = self._standardized(x, block, full)
+            z[:, joint] = z[:, joint] @ self.whitening
             squares.append(np.einsum("ij,ij->i", z, z))
-        return np.sqrt(np.concatenate(squares))
+        rare = np.delete(np.arange(len(self.columns)), full)
+        rest = (x[:, self.columns[rare]] ** 2 @ self.spread[rare] ** -2.0)[rows] if len(rare) else 0
+        return np.sqrt(np.concatenate(squares) + rest)
+
+
+def _cells(x: Stored, rows: Ints, columns: Ints) -> Floats:
+    return dense(x[:, columns][rows]) if issparse(x) else x[np.ix_(rows, columns)]
+
+
+def _rare_columns(x: Stored, columns: Ints) -> tuple[Bools, Floats, Floats]:
+    """Which columns of a sparse x are mostly 0; and for those, as `_centre_and_spread` has them."""
+    if not issparse(x):
+        return np.zeros(len(columns), dtype=bool), np.ones(len(columns)), np.ones(len(columns))
+    x, places = x[:, columns], np.arange(len(columns))
+    medians = pd.Series(np.abs(values(x))).groupby(by_entry(x, places)).median()
+    ties = 1 - entry_counts(x) / x.shape[0]
+    return ties > 0.5, medians.reindex(places, fill_value=np.inf).to_numpy() / NORMAL_MEDIAN, ties
 
 
 def upper_fence(norms: Floats) -> float:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from robfit.arrays import Bools, Floats, Ints
+from robfit.arrays import Bools, Ints
 from robfit.design import Design
 from robfit.design.coding import Coding
 from robfit.design.encoder import FormulaEncoder
@@ -12,6 +12,7 @@ from robfit.estimate.record import Estimate
 from robfit.inference.outliers import KINDS, Outliers, r_squared
 from robfit.report.concerns import concerns
 from robfit.report.wording import counted, some
+from robfit.sparsity import Stored, column
 
 _ONE_SIDED = 0.02  # of the rows: the excess of outliers on one side that is worth a line
 _CLEARLY = 0.1
@@ -122,7 +123,7 @@ def _flagged_levels(design: Design, flagged: Bools) -> str:
             if len(coding.names) < len(levels) - 1:  # its columns need not tell the levels apart
                 continue
             x = design.x[:, design.term_of == term]
-            known = ~np.isnan(x[:, 0])
+            known = ~np.isnan(column(x, 0))
             codes = _level_codes(x[known], coding)
             rows, bad = np.bincount(codes), np.bincount(codes, flagged[known])
             found += [
@@ -134,7 +135,7 @@ def _flagged_levels(design: Design, flagged: Bools) -> str:
     return f"Mostly flagged: {some(found)}. {advice}" if found else ""
 
 
-def _level_codes(x: Floats, coding: Coding) -> Ints:
+def _level_codes(x: Stored, coding: Coding) -> Ints:
     """Each row's level of a factor, read back from its columns."""
     if coding.contrasts is None:
         return (x @ (coding.first + np.arange(len(coding.names)))).astype(int)

@@ -66,6 +66,7 @@ from robfit.results.rows import (
 from robfit.results.saved import Result
 from robfit.results.stability import Stability
 from robfit.screen.new_rows import NewGaps
+from robfit.sparsity import Stored, dense
 from robfit.storage import archive, record
 
 if TYPE_CHECKING:
@@ -798,7 +799,7 @@ class Fit(Result):
         if estimate.spread is not None:
             columns = np.union1d(columns, estimate.spread.columns)
         given = self._rows(newdata, columns, offset, response=True)
-        prior = self._prior(newdata, given, weights)
+        given, prior = replace(given, x=dense(given.x)), self._prior(newdata, given, weights)
         assert given.y is not None
         known = ~np.isnan(np.column_stack([given.x, given.y, given.offset, prior])).any(axis=1)
         values = np.full((len(prior), len(expansion.basis.numbers)), np.nan)
@@ -998,7 +999,7 @@ class Fit(Result):
         return NewGaps.of(self._design, self._used)
 
     @property
-    def _used(self) -> Floats:
+    def _used(self) -> Stored:
         """x with the screen's stand-ins."""
         data = self._estimate.data
         return self._design.x if data.given is None else data.x

@@ -20,6 +20,7 @@ from robfit.report.concerns import path_concerns
 from robfit.results.rows import checked_type, linear_predictor, on_scale, rows_of
 from robfit.results.saved import Result
 from robfit.screen.new_rows import NewGaps
+from robfit.sparsity import Stored
 from robfit.tuning.rules import Trace
 
 if TYPE_CHECKING:
@@ -160,7 +161,7 @@ class Path(Result):
 
     @property
     @numerics()
-    def _used(self) -> Floats:
+    def _used(self) -> Stored:
         return self._design.x if self._gaps is None else self._gaps.filler.filled(self._design.x)
 
     @numerics()

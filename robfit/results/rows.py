@@ -20,6 +20,7 @@ from robfit.objective.families import Family, Response
 from robfit.objective.glm import Binomial, QuasiBinomial
 from robfit.objective.sample import Sample
 from robfit.screen.new_rows import NewGaps
+from robfit.sparsity import dense
 
 
 def rows_of(
@@ -171,7 +172,7 @@ def term_frame(
     design: Design, model: Model, rows: NewRows, means: Floats, wald: Wald | None
 ) -> pd.DataFrame:
     """Each selected term's part of the linear predictor; with `wald`, also its standard error."""
-    x, names = rows.x - means, design.term_names[np.unique(design.term_of[model.slopes])]
+    x, names = dense(rows.x) - means, design.term_names[np.unique(design.term_of[model.slopes])]
     frame = pd.DataFrame(term_parts(model, design.term_of, x), rows.index, names)
     if wald is not None:
         errors = pd.DataFrame(term_errors(wald, design.term_of, x), rows.index, names)

@@ -1,6 +1,6 @@
 """What stands in for a cell: its mean, given the rest of its row. The response has no say."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -8,10 +8,20 @@ import numpy as np
 from robfit.arrays import Bools, Floats
 from robfit.design.layout import Layout
 from robfit.screen.normal import Conditional, FactorNormal, FullNormal, cells_of
-from robfit.screen.tails import MOST_ROWS, Tails, coded_cells, column_ends, learning_rows, without
+from robfit.screen.tails import MOST_ROWS, Tails, coded_cells, column_ends, is_code, learning_rows
+from robfit.sparsity import (
+    Stored,
+    by_entry,
+    dense,
+    entry_counts,
+    with_gaps_at,
+    with_rows,
+    with_values,
+)
 
 FAR = 3.3  # the normal score beyond which a cell is not learned from
 _MOST_COLUMNS = 500  # of a full covariance matrix
+_GROSS = 50.0  # times the geometric mean of a sparse column's entries
 _FARTHEST = 1e6  # in standard deviations
 
 
@@ -29,7 +39,7 @@ class Filler:
     def of(cls, x: Floats, layout: Layout, tails: Tails | None = None) -> Self:
         """x has the base columns, with NaN in the gaps. If `tails` are given it has no codes."""
         if tails is None and len((codes := coded_cells(x, column_ends(x)))[0]):
-            x = without(x, codes)
+            x = with_gaps_at(x, codes)
         full = x.shape[1] < min(len(x), _MOST_COLUMNS)
         tails = tails or Tails.of(x)
         x = np.ascontiguousarray(
@@ -71,14 +81,38 @@ class Filler:
         by_row[own] = found.along
         return Conditional(means, found.variances, by_row)
 
-    def filled(self, x: Floats) -> Floats:
+    def filled(self, x: Stored) -> Stored:
         """A copy of all the design's columns, with stand-ins in the gaps."""
-        base = x[:, self.layout.base]
-        hidden = np.isnan(base)
+        hidden = np.isnan(base := self.layout.cells(x))
         return self.with_values(x, hidden, self.given(base, hidden).means)
 
-    def with_values(self, x: Floats, cells: Bools, values: Floats) -> Floats:
+    def with_values(self, x: Stored, cells: Bools, values: Floats) -> Stored:
+        if not isinstance(x, np.ndarray):
+            counts = cells.sum(axis=1)
+            some, ends = np.flatnonzero(counts), np.append(0, np.cumsum(counts[counts > 0]))
+
+            def changed(block: Floats, run: slice) -> Floats:
+                own = values[ends[run.start] : ends[run.stop]]
+                return dense(self.with_values(block, cells[some[run]], own))
+
+            return with_rows(x, some, changed)
         x, (rows, columns) = x.copy(order="F"), cells_of(cells)
         x[rows, np.arange(x.shape[1])[self.layout.base][columns]] = values
         self.layout.multiply(x)
         return x
+
+
+def narrowed(layout: Layout, x: Stored) -> Layout:
+    """Of a sparse x, only the fuller columns are screened, and those with a gap or a gross cell.
+
+    Gross is a code for a missing value, or a size far beyond the column's other entries.
+    """
+    if isinstance(x, np.ndarray):
+        return layout
+    counts, sizes = entry_counts(x), np.abs(x.data)
+    logs = np.log(sizes + 1e-300)
+    usual = np.ones(x.shape[0]) @ with_values(x, logs) / np.maximum(counts, 1)
+    gross = ~(logs < by_entry(x, usual) + np.log(_GROSS)) | is_code(x.data) & (x.data < 0)
+    amiss = with_values(x, gross).sum(axis=0) > 0
+    screened = amiss | ((counts > x.shape[0] / 4) & layout.tested)
+    return replace(layout, unscreened=np.flatnonzero(~screened))

@@ -10,6 +10,7 @@ from robfit.model.data import Data
 from robfit.objective.families import Family
 from robfit.screen.filler import Filler
 from robfit.screen.suspects import Suspects
+from robfit.sparsity import moments
 from robfit.start.concentration import working
 from robfit.start.criterion import term_charge
 from robfit.start.refinement import Start, with_spread
@@ -47,7 +48,11 @@ class Witness:
     def is_sure(self) -> bool:
         """Does each of its terms earn twice what the extended BIC charges for one?"""
         (n, p), terms = self.data.x.shape, np.flatnonzero(self.coef)
-        gains = self.coef[terms] ** 2 * self.data.x[:, terms].var(axis=0) * self.precision.sum()
+        gains = (
+            self.coef[terms] ** 2
+            * moments(self.data.x[:, terms], np.full(n, 1 / n))[1]
+            * self.precision.sum()
+        )
         return bool(np.all(gains > 2 * term_charge(n, p)))
 
     def slopes(self, rows: Ints, columns: Ints) -> Floats:
@@ -65,7 +70,7 @@ class Witness:
         slopes = self.slopes(suspects.rows, suspects.columns)
         at = np.flatnonzero(slopes)
         rows, columns, slopes = suspects.rows[at], suspects.columns[at], slopes[at]
-        out, used = hidden[rows, columns], self.data.x[:, self.filler.layout.base][rows, columns]
+        out, used = hidden[rows, columns], self.filler.layout.cells(self.data.x)[rows, columns]
         shifts = slopes * (base[rows, columns] - np.where(out, used, suspects.means[at]))
         doubts = np.square(slopes * self.filler.spread[columns]) * suspects.variances[at]
         errors = np.square(_EXTRAPOLATION * shifts)

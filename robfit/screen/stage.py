@@ -4,14 +4,16 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy.sparse import issparse, vstack
 
-from robfit.arrays import Bools, Floats
+from robfit.arrays import Bools
 from robfit.model.data import Data
 from robfit.model.settings import Settings
-from robfit.screen.filler import Filler
+from robfit.screen.filler import Filler, narrowed
 from robfit.screen.normal import cells_of, rounds
 from robfit.screen.response import Witness
 from robfit.screen.suspects import Suspects, amiss
+from robfit.sparsity import Stored, changed_cells, values, with_gaps_at
 from robfit.start.initial import initial_estimate
 from robfit.start.refinement import Start, refine
 from robfit.start.uneven import uneven
@@ -31,10 +33,12 @@ class Screen:
     def of(cls, data: Data, settings: Settings) -> Self:
         """Fill the gaps, and replace the cells that the predictors alone show to be wrong."""
         data = data.as_given()
-        if (layout := data.layout) is None or not data.x.size:
+        judges = settings.adaptive_loss and data.factors.any()
+        if data.layout is None or not data.x.size or not (judges or data.layout.gaps):
             return cls(data)
-        base, tested = data.x[:, layout.base], layout.tested[layout.base]
-        judges = settings.adaptive_loss and data.factors.any() and tested.any()
+        layout = narrowed(data.layout, data.x)
+        base, tested = layout.cells(data.x), layout.tested[layout.base]
+        judges = judges and tested.any()
         doubtful = judges and amiss(base, tested)
         if not (doubtful or (layout.gaps and np.isnan(base).any())):
             return cls(data)
@@ -59,7 +63,7 @@ class Screen:
             return self.data, start
         filler, hidden, suspects, data = self.filler, self.hidden, self.suspects, self.data
         given = data.as_given()
-        base = given.x[:, filler.layout.base]
+        base = filler.layout.cells(given.x)
         for turn in range(1 if suspects is None else rounds(base.size, _MOST_HEARINGS)):
             witness, before = Witness.of(replace(data, sample=given.sample), start, filler), hidden
             if suspects is not None:
@@ -81,12 +85,14 @@ class Screen:
                 break
         return data, start
 
-    def filled(self, x: Floats) -> Floats:
+    def filled(self, x: Stored) -> Stored:
         """Other rows of the same columns, with their gaps filled."""
-        layout = self.data.layout
-        if layout is None or not np.isnan(x).any():
+        layout, filler = self.data.layout, self.filler
+        if layout is None or not np.isnan(values(x)).any():
             return x
-        return (self.filler or Filler.of(self.data.x[:, layout.base], layout)).filled(x)
+        if issparse(x):  # their gaps may be in other columns
+            layout, filler = narrowed(layout, vstack([self.data.as_given().x, x], "csc")), None
+        return (filler or Filler.of(layout.cells(self.data.x), layout)).filled(x)
 
 
 def _restarted(data: Data, settings: Settings, start: Start, witness: Witness) -> Start:
@@ -116,4 +122,6 @@ def screened_fold(data: Data, settings: Settings, held_out: Bools) -> tuple[Data
         train = screen.revised(settings, initial_estimate(screen.data, settings))[0]
     else:
         train = screen.data
-    return train, replace(test, x=screen.filled(np.where(test.x == test.given, test.x, np.nan)))
+    return train, replace(
+        test, x=screen.filled(with_gaps_at(test.x, changed_cells(test.given, test.x)))
+    )

@@ -11,7 +11,8 @@ from robfit.arrays import Bools, Floats, Ints
 from robfit.design.layout import Layout
 from robfit.screen.filler import FAR, Filler
 from robfit.screen.normal import cells_of, rounds
-from robfit.screen.tails import MOST_ROWS, Tails, coded_cells, column_ends, learning_rows, without
+from robfit.screen.tails import MOST_ROWS, Tails, coded_cells, column_ends, learning_rows
+from robfit.sparsity import with_gaps_at
 
 _UNUSUAL = 2.0  # the normal score from which a column speaks against a cell
 _OUTER = 1.5  # the same, once the rest of the row is known to predict it
@@ -67,7 +68,7 @@ class Suspects:
         coded[coded_cells(base, np.where(tested, column_ends(base), 0))] = True
         wrong, whole = coded, None
         for turn in range(rounds(base.size, _MOST_ROUNDS)):
-            rest = without(base, wrong)
+            rest = with_gaps_at(base, wrong)
             tails = Tails.of(rest)
             out, fenced = np.isnan(rest), tails.fenced_off(base) & tested
             if whole is None:

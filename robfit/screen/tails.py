@@ -134,10 +134,3 @@ def coded_cells(x: Floats, ends: Floats) -> tuple[Ints, Ints]:
 
 def column_ends(x: Floats) -> Floats:
     return np.array([np.fmin.reduce(x), np.fmax.reduce(x)])
-
-
-def without(x: Floats, cells: Bools | tuple[Ints, Ints]) -> Floats:
-    """A copy with NaN in these cells."""
-    x = x.copy(order="K")
-    x[cells] = np.nan
-    return x

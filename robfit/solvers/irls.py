@@ -13,8 +13,10 @@ from robfit.arrays import Floats, Ints
 from robfit.matrix.columns import Columns
 from robfit.matrix.solution import Solution
 from robfit.objective.datafit import DataFit
+from robfit.sizes import MAX_JOINT
 from robfit.solvers import descent
 from robfit.solvers.base import ON_PATH, Solver
+from robfit.solvers.proximal import ProximalModel
 from robfit.solvers.shrinkage import Shrinkage, tangent_scales
 from robfit.solvers.wide import WideModel
 from robfit.solvers.working_set import WorkingSet
@@ -102,7 +104,7 @@ class SmoothSolver(Solver):
         floor: Floats | float = 0.0
         if self._damping:
             floor = self._damping * self.datafit.irls_weights(self.eta)
-        elif self._dares and not self._is_wide:
+        elif self._dares and not (self._is_wide or self._by_products):
             floor = self._daring * self._curvature
         return self._curvature.clip(floor, np.inf) * self._per_row
 
@@ -110,6 +112,13 @@ class SmoothSolver(Solver):
     def _dares(self) -> bool:
         """Do the weights take in some of the negative curvature?"""
         return self._daring > 0 and self._longest < np.inf and not self._damping
+
+    @property
+    def _by_products(self) -> bool:
+        """Correlated columns make such steps stall, and then get their Gram matrix after all."""
+        k = len(self._set.columns)
+        favoured = self.columns.matrix.favours_products(k)
+        return favoured and (not self._proximal.stalled or min(k, len(self.eta)) > MAX_JOINT / 2)
 
     @property
     def _is_wide(self) -> bool:
@@ -120,22 +129,37 @@ class SmoothSolver(Solver):
     ) -> tuple[Floats, Floats]:
         """The minimum of the penalized quadratic, and the weights that the quadratic had."""
         work, tables = self._set, self._tables(lam)
-        if self._is_wide:
-            scales, score = tangent_scales(work.coef, *tables), self.score * self._per_row
-            wide = self._wide.minimum
-            return wide(work.columns, work.starts, scales, work.coef, score, weights, lam), weights
+        if self._by_products or self._is_wide:
+            model = work.columns, work.starts, tangent_scales(work.coef, *tables), work.coef
+            if self._by_products:
+                rest = neg_gradient, weights, tolerance, self._own_limits
+                return self._proximal.minimum(*model, *rest), weights
+            score = self.score * self._per_row
+            return self._wide.minimum(*model, score, weights, lam, self._own_limits), weights
         (gram, weights), coef = work.gram(weights), work.coef.copy()
-        if (
-            not descent.minimize(gram, neg_gradient.copy(), coef, *tables, tolerance)
-            and self._dares
-        ):
+        if not self._descend(gram, neg_gradient.copy(), coef, tables, tolerance) and self._dares:
             self._daring = self._daring / 2 - 0.5
             return self._model_minimum(neg_gradient, self._weights(), lam, tolerance)
         return coef, weights
 
+    @property
+    def _own_limits(self) -> Floats | None:
+        """Those of the working set."""
+        limits = self.shrinkage.limits
+        return None if limits is None else limits.take(self._set.columns, axis=1)
+
+    def _descend(
+        self, gram: Floats, neg_gradient: Floats, coef: Floats, tables: Tables, tolerance: float
+    ) -> bool:
+        return descent.minimize(gram, neg_gradient, coef, *tables, tolerance)
+
     @cached_property
     def _wide(self) -> WideModel:
         return WideModel(self.columns.matrix, len(self.columns))
+
+    @cached_property
+    def _proximal(self) -> ProximalModel:
+        return ProximalModel(self.columns.matrix)
 
     def _safe_part(self, coef: Floats, eta: Floats) -> float:
         """A bounded loss or a GLM's is flat far out, and a step that leaps there never returns."""

@@ -13,7 +13,7 @@ from robfit.objective.datafit import DataFit
 from robfit.solvers import descent
 from robfit.solvers.descent import RIDGE
 from robfit.solvers.irls import SmoothSolver, Tables
-from robfit.solvers.shrinkage import Shrinkage, at_limits, tangent_scales
+from robfit.solvers.shrinkage import Shrinkage, at_limits
 
 _MOST_ROUNDS = 30
 
@@ -52,22 +52,11 @@ class LimitedSolver(SmoothSolver):
     def _admit(self, lam: float) -> bool:
         return self._set.admit_above(self.gradient_norms() / self.shrinkage.entry_slopes, lam)
 
-    def _model_minimum(
-        self, neg_gradient: Floats, weights: Floats, lam: float, tolerance: float
-    ) -> tuple[Floats, Floats]:
-        work, tables = self._set, self._tables(lam)
-        limits = self._limits.take(work.columns, axis=1)
-        if self._is_wide:
-            scales, score = tangent_scales(work.coef, *tables), self.score * self._per_row
-            model = (work.columns, work.starts, scales, work.coef, score, weights, lam)
-            return self._wide.minimum(*model, limits), weights
-        (gram, weights), coef = work.gram(weights), work.coef.copy()
-        if not _minimize(gram, neg_gradient.copy(), coef, limits, tables, tolerance) and (
-            self._dares
-        ):
-            self._daring = self._daring / 2 - 0.5
-            return self._model_minimum(neg_gradient, self._weights(), lam, tolerance)
-        return coef, weights
+    def _descend(
+        self, gram: Floats, neg_gradient: Floats, coef: Floats, tables: Tables, tolerance: float
+    ) -> bool:
+        limits = self._limits.take(self._set.columns, axis=1)
+        return _minimize(gram, neg_gradient, coef, limits, tables, tolerance)
 
 
 def _violation(neg_gradient: Floats, coef: Floats, limits: Floats, tables: Tables) -> float:

@@ -15,7 +15,7 @@ from robfit.matrix.columns import Columns
 
 _BLOCK_CELLS = 1 << 18
 
-_LEAST_NOISE = 0.3  # of the leave-one-out error, when there are more columns than rows
+LEAST_NOISE = 0.3  # of the leave-one-out error, when there are more columns than rows
 
 
 @dataclass(frozen=True)
@@ -46,18 +46,13 @@ class NormalModel(ABC):
         return self.columns.matrix.combine(self.active, coef, np.zeros(len(self.target)))
 
 
-def normal_model(columns: Columns, active: Ints, weights: Floats, target: Floats) -> NormalModel:
-    kind = _ByColumns if len(active) <= len(target) else _ByRows
-    return kind(columns, active, weights, target)
-
-
 def _inverse_root(matrix: Floats) -> Floats:
     """L^-1, where the matrix is L L'. Its diagonal is raised by no more than its rounding error."""
     matrix[np.diag_indices(len(matrix))] *= 1 + 1e-13
     return lapack.dtrtri(lapack.dpotrf(matrix, lower=True)[0], lower=True, overwrite_c=True)[0]
 
 
-class _ByColumns(NormalModel):
+class ByColumns(NormalModel):
     def __init__(self, columns: Columns, active: Ints, weights: Floats, target: Floats) -> None:
         super().__init__(columns, active, weights, target)
         self.gram = columns.gram(active, weights)
@@ -75,15 +70,10 @@ class _ByColumns(NormalModel):
         return Posterior(coef, step / variance, (1 - left / variance) / variance, squares, deviance)
 
     def row_variances(self) -> Floats:
-        z = self.columns.matrix.block(
-            None if len(self.active) == len(self.columns) else self.active
-        )
-        step = max(64, _BLOCK_CELLS // len(z))
-        parts = (self._root @ z[:, at : at + step] for at in range(0, z.shape[1], step))
-        return np.concatenate([np.einsum("ji,ji->i", part, part) for part in parts])
+        return self.columns.matrix.row_squares(self.active, self._root)
 
 
-class _ByRows(NormalModel):
+class ByRows(NormalModel):
     def posterior(self, mean: Floats, variance: Floats, noise: float) -> Posterior:
         matrix, scale = self.columns.matrix, np.sqrt(self.weights / noise)
         self._prior = matrix.outer(self.active, variance)
@@ -97,7 +87,7 @@ class _ByRows(NormalModel):
         precision = np.concatenate([np.einsum("ij,ij->j", part, part) for part in parts])
         deviance = whitened @ whitened - 2 * np.log(np.diag(root)).sum()
         held_out = residuals / np.einsum("ij,ij->j", root, root)
-        least = _LEAST_NOISE * noise * float(held_out @ held_out) / np.count_nonzero(scale)
+        least = LEAST_NOISE * noise * float(held_out @ held_out) / np.count_nonzero(scale)
         squares = noise * float(residuals @ residuals)
         return Posterior(mean + variance * gradient, gradient, precision, squares, deviance, least)
 

@@ -58,6 +58,8 @@ class RotatedSolver(Solver):
         pure = np.all((shrinkage.scales[:, FACTOR] == 0) | shrinkage.barred)
         ridged = columns.ranks[shrinkage.scales[:, RIDGE] > 0].sum()
         unbounded = shrinkage.bound is None and shrinkage.limits is None
+        if columns.matrix.favours_products(min(n, ridged) // 10):
+            return False
         return bool(unbounded and pure and ridged > (min(n, _MANY_COLUMNS) if path else n))
 
     def _components(self) -> tuple[Floats, Floats]:

@@ -23,6 +23,8 @@ class Cells:
     centre: Floats
     spread: Floats
     intercept: bool
+    numbers: Ints | None = None  # of the columns of x in the design, unless it has them all
+    unseen: int = 0  # the design's other columns
 
     @classmethod
     def of(cls, x: Floats, intercept: bool, clip: bool, rough: bool = False) -> Self:
@@ -67,7 +69,10 @@ class Cells:
     def to_data(self, columns: Ints, values: Floats) -> Solution:
         slopes = values[columns > 0] / self.spread[columns[columns > 0]]
         intercept = values[columns == 0].sum() - slopes @ self.centre[columns[columns > 0]]
-        return Solution(np.append(0, columns[columns > 0]), np.append(intercept, slopes))
+        own = (
+            columns[columns > 0] if self.numbers is None else self.numbers[columns[columns > 0] - 1]
+        )
+        return Solution(np.append(0, own), np.append(intercept, slopes))
 
 
 def _sampled_moments(block: Floats, rows: Ints, centred: bool, clip: bool) -> Floats:

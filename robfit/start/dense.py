@@ -6,20 +6,28 @@ import numpy as np
 from scipy.special import chdtri
 
 from robfit.arrays import Floats, Ints
-from robfit.matrix.columns import Columns, standardize
+from robfit.matrix.columns import Columns
 from robfit.matrix.solution import Solution
+from robfit.matrix.standardizing import standardize
 from robfit.model.data import Data
 from robfit.model.refit import Refit
 from robfit.model.settings import Settings
 from robfit.objective.families import Family, fits_exactly
+from robfit.sparsity import dense
 from robfit.start.cells import Cells
-from robfit.start.criterion import far_out
-from robfit.start.evidence import rejection_deviance, ridge_deviance, terms_deviance
+from robfit.start.criterion import far_out, term_charge
+from robfit.start.evidence import (
+    columns_deviance,
+    rejection_deviance,
+    ridge_deviance,
+    terms_deviance,
+)
 from robfit.start.held_out import Judge, Judged, kept_rows, working_regression
 from robfit.start.projection import nested_supports
 from robfit.start.refinement import Start, outlying_rows, with_spread
 from robfit.start.uneven import spread_of
 
+AS_WELL = 0.02  # a mean squared error that is this much larger is about as good
 DECISIVE = 30.0  # a lead in deviance over ridge at which no prior would catch up with few terms
 _LEFT_OVER = 1e-3  # the chance that independent idle columns seem to explain the residuals
 _ALIGNED, _PART = 0.8, 0.15  # the least correlation and ratio of predictions and responses
@@ -51,11 +59,18 @@ def few_terms_suffice(data: Data, settings: Settings, cells: Cells, start: Start
         z[np.append(0, data.free)].astype(float),
         None if family.scale_range()[1] > 1 else 1.0,
     )
-    sparse, dense = (
+    sparse, ridge = (
         ridge_deviance(free, block, weights, target, np.sum(kept * sample.copies), noise)
         for block in (cells.exact(chosen), z[1:-1])
     )
-    return sparse + terms_deviance(len(chosen), data.x.shape[1]) < dense - DECISIVE
+    return sparse + terms_deviance(len(chosen), data.x.shape[1]) < ridge - DECISIVE
+
+
+def little_to_gain(data: Data, start: Start) -> bool:
+    """Are the rows so many that neither shrinking the start's terms nor adding others matters?"""
+    n, p = data.x.shape
+    others = p + data.intercept - start.fit.rank
+    return bool(start.fit.rank + others * term_charge(n, p) < AS_WELL * n)
 
 
 def reconsidered(data: Data, settings: Settings, sparse: Start) -> Start:
@@ -79,7 +94,7 @@ def reconsidered(data: Data, settings: Settings, sparse: Start) -> Start:
     if (wider := wider_rows(data, settings, sparse, fits[0])) is not None:
         fits.append(judge.fit(Solution(), *wider))
     if _few_columns(data):  # a row that is far out in x would vouch for itself
-        near = np.maximum(~far_out(data.x.T, kept > 0)[0].any(axis=0), fits[0].kept)
+        near = np.maximum(~far_out(dense(data.x).T, kept > 0)[0].any(axis=0), fits[0].kept)
         if (
             np.mean(np.maximum(near - np.maximum(fits[0].kept, wider[1] if wider else 0), 0))
             > _DOUBTFUL
@@ -127,8 +142,8 @@ def support_deviance(data: Data, fit: Judged, support: Ints, eta: Floats) -> flo
     weights, target = working_regression(family, sample, eta)
     weights, chosen = weights * fit.kept, np.setdiff1d(support, data.free)
     noise = None if fit.mixture.prior.learns_noise else fit.noise
-    blocks = columns.matrix.block(np.append(0, data.free)), columns.matrix.block(chosen)
-    deviance = ridge_deviance(*blocks, weights, target, fit.counts.sum(), noise)
+    free, rows = np.append(0, data.free), fit.counts.sum()
+    deviance = columns_deviance(columns, free, chosen, weights, target, rows, noise)
 
     def beyond_quadratic(eta: Floats, weights: Floats, target: Floats) -> float:
         true = (fit.counts * sample.weights) @ np.nan_to_num(family.deviance(sample.y, eta))

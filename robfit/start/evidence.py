@@ -3,11 +3,14 @@
 import numpy as np
 from scipy.special import betaln
 
-from robfit.arrays import Bools, Floats
+from robfit.arrays import Bools, Floats, Ints
+from robfit.matrix.columns import Columns
 from robfit.objective.sample import Sample
 from robfit.objective.scales import reweighted_scale
 from robfit.solvers.propagation import FLAT
+from robfit.solvers.table import normal_model
 
+_MOST_UPDATES = 12
 _RATIOS = np.geomspace(1e-3, 1e14, 86)  # of the prior variance to the noise, in the largest axis
 
 
@@ -45,6 +48,37 @@ def ridge_deviance(
     variance = squares / rows if noise is None else noise
     deviances = rows * np.log(2 * np.pi * variance) + squares / variance
     return float(np.min(deviances + np.log1p(inflation).sum(axis=1)) + flat)
+
+
+def columns_deviance(
+    columns: Columns,
+    free: Ints,
+    chosen: Ints,
+    weights: Floats,
+    target: Floats,
+    rows: float,
+    noise: float | None,
+) -> float:
+    """`ridge_deviance` of standardized columns. Many sparse ones take MacKay's updates to it."""
+    if not columns.matrix.favours_products(len(chosen)):
+        blocks = columns.matrix.block(free), columns.matrix.block(chosen)
+        return ridge_deviance(*blocks, weights, target, rows, noise)
+    active = np.union1d(free, chosen)
+    active = active[columns.lengths[active] > 0]
+    model, ridged = normal_model(columns, active, weights, target), ~np.isin(active, free)
+    unit, least = target_variance(weights, target), np.inf
+    mean = (active == 0) * (weights @ model.target / weights.sum())
+    spread, variance = unit / 2 / len(chosen), noise or unit / 2 * weights.sum() / rows
+    for _ in range(_MOST_UPDATES):
+        prior = np.where(ridged, spread, FLAT * unit)
+        found = model.posterior(mean, prior, variance)
+        before, least = least, min(least, rows * np.log(2 * np.pi * variance) + found.deviance)
+        if before - least < 1:
+            break
+        freedom = found.precision * prior
+        spread = max(np.sum(found.coef[ridged] ** 2) / freedom[ridged].sum(), 1e-6 * spread)
+        variance = noise or max(found.squares / max(rows - freedom.sum(), 1e-3), 1e-14 * unit)
+    return float(least)
 
 
 def target_variance(weights: Floats, target: Floats) -> float:

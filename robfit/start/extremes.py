@@ -1,9 +1,11 @@
 """Cells so far out, such as a code for a missing value, that their rows can only ruin a fit."""
 
 import numpy as np
+from scipy.sparse import issparse
 
 from robfit.arrays import Bools, Floats, Ints
 from robfit.matrix.columns import Columns
+from robfit.sparsity import Stored, dense, rows_outside
 
 SATURATING = 100.0  # spreads, at which a link function has run to its limits
 _OVERFLOW = 1e5  # spreads, at which the other rows' squares are lost in rounding
@@ -24,14 +26,15 @@ def usual_range(values: Floats) -> tuple[Floats, Floats]:
     return centre - width, centre + width
 
 
-def saturating_rows(x: Floats, columns: Ints) -> Bools:
+def saturating_rows(x: Stored, columns: Ints) -> Bools:
     """The rows with a saturating cell in these columns, which are numbered as in a Solution."""
-    values = x.T if len(columns) == x.shape[1] else x.T[columns - 1]
-    low, high = usual_range(values)
-    return np.logical_or.reduce((values < low) | (values > high))
+    x = x if len(columns) == x.shape[1] else x[:, columns - 1]
+    low, high = usual_range(dense(x[:: x.shape[0] // _MOST_ROWS + 1]).T)
+    return rows_outside(x, low[:, 0], high[:, 0])
 
 
 def overflowing_rows(columns: Columns) -> Bools:
     """The rejected rows with a cell whose square would round the other rows' away."""
-    long = np.flatnonzero(columns.lengths > _OVERFLOW)
-    return np.logical_or.reduce(np.abs(columns.matrix.block(long)) > _OVERFLOW)
+    cells = columns.matrix.cells
+    cells = cells if issparse(cells) else cells[:, columns.lengths > _OVERFLOW]
+    return rows_outside(cells, *np.outer([-_OVERFLOW, _OVERFLOW], np.ones(cells.shape[1])))

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from robfit.matrix.columns import standardize
+from robfit.matrix.standardizing import standardize
 from robfit.model.data import Data
 from robfit.model.refit import Refit
 from robfit.model.settings import Settings
 from robfit.objective.families import fits_exactly
 from robfit.objective.scales import tie_proof
 from robfit.start.dense import wider_rows
-from robfit.start.evidence import rejection_deviance, ridge_deviance
+from robfit.start.evidence import columns_deviance, rejection_deviance
 from robfit.start.held_out import ROWS_A_COLUMN, Judge, Judged, kept_rows
 from robfit.start.refinement import Start, outlying_rows, refine
 from robfit.start.uneven import uneven
@@ -48,8 +48,9 @@ def _judged_again(data: Data, settings: Settings, start: Start) -> Start:
     suspect = outlying_rows(data, start.fit, start.weights)
 
     def deviance(fit: Judged) -> float:
-        z, model = columns.matrix.block(), fit.model
-        kept = ridge_deviance(z[:1], z[1:], model.weights, model.target, fit.counts.sum(), None)
+        every, model = np.arange(len(columns)), fit.model
+        regression = model.weights, model.target, fit.counts.sum()
+        kept = columns_deviance(columns, every[:1], every[1:], *regression, None)
         return kept + rejection_deviance(sample, fit.kept, suspect)
 
     fit = min(fits, key=deviance)

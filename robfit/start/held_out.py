@@ -13,8 +13,9 @@ from robfit.model.settings import Settings
 from robfit.objective.families import Family, rounding_scale
 from robfit.objective.sample import Sample
 from robfit.objective.scales import median_scale, reweighted_scale
-from robfit.solvers.normal import NormalModel, normal_model
+from robfit.solvers.normal import NormalModel
 from robfit.solvers.propagation import Mixture, Prior, propagate
+from robfit.solvers.table import normal_model
 from robfit.start.concentration import working
 from robfit.start.evidence import target_variance
 from robfit.start.reweighting import dispersed, judged

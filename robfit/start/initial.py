@@ -13,13 +13,13 @@ from robfit.model.settings import Settings
 from robfit.objective.datafits import datafit_for
 from robfit.objective.losses import TailWeighted
 from robfit.start.cells import Cells
-from robfit.start.dense import few_terms_suffice, reconsidered
+from robfit.start.dense import few_terms_suffice, little_to_gain, reconsidered
 from robfit.start.full_model import full_model_start
 from robfit.start.levels import with_lost_levels
+from robfit.start.narrowing import searched_part, with_large_factors
 from robfit.start.refinement import Start, refine, refining_loss, with_spread
 from robfit.start.s_estimate import s_start
 from robfit.start.search import Candidates, Search
-from robfit.start.subsets import subsample
 from robfit.start.uneven import uneven
 from robfit.start.unmasking import unmasked
 
@@ -37,7 +37,7 @@ def initial_estimate(data: Data, settings: Settings, quick: bool = False) -> Sta
     data = replace(data, sample=replace(data.sample, spread=1.0))  # a resample finds its own
     rng = np.random.default_rng(settings.seed)
     part, search = _search(data, settings, rng, quick)
-    if not data.factors.any():
+    if not data.factors.any() and search.cells.numbers is None:
         return _unpenalized_start(data, settings, part, search, rng)
     found = search.run(rng)
     start = _from_search(data, settings, part, search, found, quick)
@@ -57,13 +57,24 @@ def _from_search(
     found: Candidates,
     quick: bool = False,
 ) -> Start:
-    coef = _within_clusters(data, search.coefficients(found))
+    def searched(data: Data) -> Solution:
+        again = _search(data, settings, rng := np.random.default_rng(settings.seed), quick)[1]
+        return again.coefficients(again.run(rng))
+
+    coef = with_large_factors(data, settings, search.coefficients(found), searched)
+    coef = _within_clusters(data, coef)
     start = with_lost_levels(data, settings, refine(data, settings, coef, settings.family))
     start = uneven(data, settings, unmasked(data, settings, search, start))
-    if quick or not settings.learns or (data.clusters is not None and not settings.penalty.dense):
+    if quick or not (settings.learns and data.factors.any()):
         return start
-    seen = with_spread(part, start)
-    if not settings.penalty.dense and few_terms_suffice(seen, settings, search.cells, start):
+    if not settings.penalty.dense and (
+        data.clusters is not None
+        or (
+            few_terms_suffice(with_spread(part, start), settings, search.cells, start)
+            if search.cells.numbers is None
+            else little_to_gain(data, start)
+        )
+    ):
         return start
     return reconsidered(with_spread(data, start), settings, start)
 
@@ -72,10 +83,8 @@ def _within_clusters(data: Data, coef: Solution) -> Solution:
     """Without the penalized terms that vary between clusters, whose shared errors they may fit."""
     if data.clusters is None or not len(slopes := np.setdiff1d(coef.support, data.free)):
         return coef
-    x, ones = data.x[:, slopes - 1].T, np.ones(len(data.x))
-    shares = [
-        between_shares(codes, x - x.mean(axis=1, keepdims=True), ones) for codes in data.clusters.T
-    ]
+    x, ones = data.x[:, slopes - 1], np.ones(len(data.sample))
+    shares = [between_shares(codes, x, ones) for codes in data.clusters.T]
     values = coef.dense(data.x.shape[1] + 1)
     values[slopes[np.max(shares, axis=0) > 0.5]] = 0
     values[0] += data.intercept * np.median(coef.predict(data.x) - data.x @ values[1:] - values[0])
@@ -95,19 +104,20 @@ def _search(
     data: Data, settings: Settings, rng: np.random.Generator, quick: bool
 ) -> tuple[Data, Search]:
     """The search, and the rows that it sees."""
-    loss, family, n = settings.loss, settings.family, len(data.sample)
-    fixed = np.append(np.zeros(int(data.intercept), int), data.free)
-    unpenalized = bool(not data.factors.any() and len(fixed) and loss.robust)
+    loss, family, (n, p) = settings.loss, settings.family, data.x.shape
+    unpenalized = bool(not data.factors.any() and (p or data.intercept) and loss.robust)
     # A convex loss gives way to bad leverage wherever it starts, unless leverage weights help it.
     thorough = (
         unpenalized or bool(settings.leverage) or not ((loss.convex or quick) and family.linear)
     )
-    size = max(SEARCH_ROWS if thorough else SEARCH_ROWS // 2, 10 * len(fixed))
-    part = data.take(subsample(data.x, size, rng)) if n > 1.5 * size else data
-    if family.linear and n < data.x.shape[1] and data.sample.ties is not None:
+    size = SEARCH_ROWS if thorough else SEARCH_ROWS // 2
+    part, numbers = searched_part(data, settings, size, rng)
+    if family.linear and n < p and data.sample.ties is not None:
         # Many supports fit a few repeated rows exactly: their order must not choose among those.
         part = part.take(np.lexsort((*part.x.T[:_SORT_KEYS], part.sample.y)))
     cells = Cells.of(part.x, data.intercept, clip=loss.robust, rough=not thorough)
+    cells = replace(cells, numbers=numbers, unseen=p - part.x.shape[1])
+    fixed = np.append(np.zeros(int(data.intercept), int), part.free)
     return part, Search(cells, part.sample, family, fixed, loss.robust, thorough)
 
 

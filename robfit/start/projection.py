@@ -5,6 +5,7 @@ import numpy as np
 from robfit.arrays import Floats, Ints
 from robfit.start.held_out import Judged
 
+_MOST_TERMS = 2000  # among which the steps choose
 _SPANNED = 1e-9  # of a column's variance
 
 
@@ -20,7 +21,8 @@ def nested_supports(
     sizes = columns.group_sums(fit.coef.dense(len(columns)) ** 2)
     free = columns.groups_in(model.active[~fit.mixture.prior.penalized])
     first = columns.with_margins(np.union1d(free, first).astype(int))
-    largest = np.argsort(-sizes, kind="stable")[: min(np.count_nonzero(sizes), 4 * most)]
+    count = min(np.count_nonzero(sizes), 4 * most, _MOST_TERMS)
+    largest = np.argsort(-sizes, kind="stable")[:count]
     groups = np.unique(columns.with_margins(np.union1d(first, largest)))
     pool, starts = columns.members(groups)
     gram, fitted = columns.gram(pool, model.weights), fit.fitted

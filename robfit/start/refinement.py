@@ -19,6 +19,8 @@ from robfit.objective.losses import Loss, SmoothLoss, TailWeighted, Tukey
 from robfit.objective.sample import Sample
 from robfit.objective.scales import OUTLIER_CUTOFF
 from robfit.solvers.base import ON_PATH
+from robfit.sparsity import moments, rows_outside, two_valued
+from robfit.start.cells import CLIP
 from robfit.start.concentration import scaled_residuals
 from robfit.start.criterion import far_out
 from robfit.start.extremes import saturating_rows
@@ -58,10 +60,11 @@ def outlying_rows(data: Data, fit: Refit, weights: Floats, dummies: bool = True)
     prior = data.sample.weights * data.sample.copies
     agreeing = weights >= prior * Tukey().weight(np.array(OUTLIER_CUTOFF))
     outlying = far_out(fit.eta - data.sample.offset, agreeing)[0]
-    for column in fit.coef.support if not agreeing.all() else ():
-        values = data.x[:, column - 1]
-        if dummies or not np.isin(values, (values.min(), values.max())).all():
-            outlying |= far_out(values, agreeing)[0]
+    if agreeing.any() and not agreeing.all():
+        x = data.x[:, fit.coef.support - 1]
+        centre, variance = moments(x, agreeing / agreeing.sum())
+        reach = np.where(not dummies and two_valued(x), np.inf, CLIP * np.sqrt(variance))
+        outlying |= rows_outside(x, centre - reach, centre + reach)
     return outlying & ~agreeing
 
 

@@ -58,13 +58,14 @@ class Search:
 
     @property
     def _candidates(self) -> int:
-        return len(self.cells.clipped) - 2 + self.cells.intercept - len(self.fixed)
+        seen = len(self.cells.clipped) - 2 + self.cells.intercept - len(self.fixed)
+        return seen and seen + self.cells.unseen
 
     @property
     def crowded(self) -> bool:
         """With few rows for so many columns, greedy selection can miss every real term at once."""
         few = len(self.sample) <= _FEW_ROWS and self._candidates > _MANY_COLUMNS
-        return self.thorough and self.family.linear and few
+        return self.thorough and self.family.linear and few and self.cells.numbers is None
 
     def run(self, rng: np.random.Generator) -> Candidates:
         """The best fit found, alone in its record."""

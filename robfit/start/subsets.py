@@ -9,7 +9,7 @@ _SCREENED = 20
 _TAILS = (0.25, 0.4)
 _LATER_TAILS = (0.15, 0.3)
 _SHAKEN_TAILS, _SHAKES = (0.2, 0.3, 0.4), 8
-_RARE = 10
+RARE = 10
 
 
 def subsample(x: Floats, size: int, rng: np.random.Generator) -> Ints:
@@ -19,8 +19,8 @@ def subsample(x: Floats, size: int, rng: np.random.Generator) -> Ints:
     usual = np.partition(head, 15, axis=0)[15]
     chosen = [rows]
     for j in np.flatnonzero(np.mean(head == usual, axis=0) > 0.5):
-        if np.count_nonzero(x[rows, j] != usual[j]) < _RARE:
-            chosen.append(rng.permutation(np.flatnonzero(x[:, j] != usual[j]))[:_RARE])
+        if np.count_nonzero(x[rows, j] != usual[j]) < RARE:
+            chosen.append(rng.permutation(np.flatnonzero(x[:, j] != usual[j]))[:RARE])
     return np.unique(np.concatenate(chosen))
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csc_array, sparray
 
 _HARMLESS = ("clip", "round", "where")  # with the ufuncs, what a loaded formula may call
 
@@ -42,6 +43,13 @@ def _dates(instants: np.ndarray, zone: str | None, step: str | None, name: Any) 
     return pd.DatetimeIndex(
         index.tz_localize("UTC").tz_convert(zone) if zone else index, step, name=name
     )
+
+
+def _sparse(data: np.ndarray, rows: np.ndarray, ends: np.ndarray, shape: list[int]) -> csc_array:
+    """Checked, since the compiled products trust its indices."""
+    x = csc_array((data, rows, ends), tuple(shape))
+    x.check_format()
+    return x
 
 
 # The first that a value is an instance of describes it.
@@ -94,6 +102,11 @@ VALUES: dict[str, tuple[Any, Callable[[Any], list[Any]], Callable[..., Any]]] = 
         pd.Series,
         lambda v: [pd.Index(v, tupleize_cols=False), v.index],
         lambda values, index: values.to_series(index),
+    ),
+    "sparse": (
+        sparray,
+        lambda v: [(v := v.tocsc()).data, v.indices, v.indptr, list(v.shape)],
+        _sparse,
     ),
     "objects": (
         np.ndarray,

@@ -14,11 +14,11 @@ from robfit.objective.families import Family, fits_exactly
 from robfit.objective.penalties import Learned
 from robfit.solvers.base import ROUGH
 from robfit.solvers.shrinkage import Shrinkage
-from robfit.start.dense import DECISIVE, reconsidered, support_deviance
+from robfit.start.dense import AS_WELL, DECISIVE, reconsidered, support_deviance
 from robfit.start.held_out import Judged
 from robfit.start.projection import nested_supports
 from robfit.start.refinement import Start, with_spread
-from robfit.tuning.candidates import AS_WELL, Candidate, Candidates, learned_chance, whole
+from robfit.tuning.candidates import Candidate, Candidates, learned_chance, whole
 from robfit.tuning.ebic import EBIC
 from robfit.tuning.problem import Problem
 from robfit.tuning.rules import Choice, Rule

@@ -12,7 +12,6 @@ from robfit.start.evidence import rejection_deviance
 from robfit.start.held_out import Judged, kept_rows
 from robfit.tuning.problem import Problem
 
-AS_WELL = 0.02  # a mean squared error that is this much larger is about as good
 _LEARNING = 4.0  # what estimating the prior's shares gains in deviance by chance
 _MOST_ROWS = 2000
 _SHRINKAGES = (0.5, 1.0, 2.0, 4.0, 8.0)  # prior precisions, times the squared size of the term
@@ -68,7 +67,7 @@ class Candidates:
         self._gram[np.diag_indices(len(order))] *= 1 + 1e-12
         self._cross = matrix.correlate(model.weights * model.target, order)
         self._projected = matrix.correlate(model.weights * fitted, order)
-        self._z, self._target = matrix.block(order)[:, rows] * root, root * model.target[rows]
+        self._z, self._target = matrix.block(order, rows) * root, root * model.target[rows]
         self._noise, self._rows = fit.noise, fit.counts[rows].sum()
         self._penalized = np.isin(order, model.active[fit.mixture.prior.penalized])
         self.learned = root * (fitted + fit.held_out - fit.eta)[rows]

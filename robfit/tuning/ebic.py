@@ -285,10 +285,10 @@ def _effective_freedom(problem: Problem, solution: Solution, eta: Floats) -> flo
     if not ridged.any():
         return len(support)
     weights = problem.datafit.irls_weights(eta) / problem.datafit.total
-    scaled = (
-        problem.columns.matrix.block(support[ridged])
-        * np.sqrt(weights)
-        / np.sqrt(ridge[ridged, None])
-    )
-    sizes = np.linalg.eigvalsh(scaled @ scaled.T if len(scaled) < len(eta) else scaled.T @ scaled)
+    columns, inverse = support[ridged], 1 / ridge[ridged]
+    if len(columns) < len(eta):
+        products = problem.columns.gram(columns, weights)
+    else:
+        products, inverse = problem.columns.matrix.outer(columns, inverse), weights
+    sizes = np.linalg.eigvalsh(products * np.sqrt(np.outer(inverse, inverse)))
     return float(np.sum(~ridged) + np.sum(sizes / (1 + sizes)))

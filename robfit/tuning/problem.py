@@ -7,8 +7,9 @@ from typing import Self
 import numpy as np
 
 from robfit.arrays import Floats, Ints
-from robfit.matrix.columns import Columns, centred_spreads, standardize
+from robfit.matrix.columns import Columns
 from robfit.matrix.solution import Solution
+from robfit.matrix.standardizing import centred_spreads, standardize
 from robfit.model.data import Data
 from robfit.model.refit import Refit, Refitter
 from robfit.model.settings import Settings

@@ -17,6 +17,7 @@ from robfit.objective.losses import Classical, Huber
 from robfit.objective.penalties import SCAD
 from robfit.objective.sample import Sample
 from robfit.screen.stage import Screen
+from robfit.sparsity import dense
 from robfit.start.initial import initial_estimate
 from robfit.tuning.ebic import EBIC
 
@@ -39,7 +40,7 @@ def with_treatments(data: Data, design: Design, settings: Settings) -> Data:
     factors = np.where(treated, 0, data.factors)
     if data.factors[controls].any():
         filled = Screen.of(data, settings).data
-        for values in filled.x.T[data.columns_of(treated) - 1]:
+        for values in dense(filled.x[:, data.columns_of(treated) - 1]).T:
             factors[controls[_predictors(filled, controls, values, settings)]] = 0
     return replace(data, factors=factors)
 

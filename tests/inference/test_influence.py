@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import robfit
-from robfit.matrix.columns import standardize
+from robfit.matrix.standardizing import standardize
 from robfit.model.refit import Refitter
 from robfit.parallel import numerics
 from robfit.solvers.base import EXACT

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
-from robfit.matrix.columns import standardize
+from robfit.matrix.standardizing import standardize
 
 
 def test_products():

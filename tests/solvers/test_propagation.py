@@ -8,10 +8,10 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import multivariate_normal
 
-from robfit.matrix.columns import standardize
+from robfit.matrix.standardizing import standardize
 from robfit.solvers import propagation
-from robfit.solvers.normal import normal_model
 from robfit.solvers.propagation import Prior, propagate
+from robfit.solvers.table import normal_model
 from robfit.start.evidence import ridge_deviance, target_variance
 
 

@@ -1,0 +1,99 @@
+"""The normal model of a large sparse design, in a few passes over its entries.
+
+The posterior mean is exact, by conjugate gradients. The variances and the determinant are those of
+Gaussian belief propagation between rows and columns. That is exact if no two columns share more
+than one row and they form no cycle, and close for sparse columns that are not strongly correlated.
+"""
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, cg
+
+from robfit.arrays import Floats, Ints
+from robfit.compiled import kernel
+from robfit.matrix.columns import Columns
+from robfit.matrix.sparse import parts
+from robfit.solvers.normal import LEAST_NOISE, NormalModel, Posterior
+from robfit.sparsity import with_values
+
+_SHORTFALL = 0.05  # in deviance: about how far the mean may stay from the best
+_MOST_STEPS = 100
+_FIRST_SWEEPS = 4  # each later posterior sets out from the last, and takes one
+
+
+class ByBeliefs(NormalModel):
+    def __init__(self, columns: Columns, active: Ints, weights: Floats, target: Floats) -> None:
+        super().__init__(columns, active, weights, target)
+        entries = columns.matrix.cells[:, active]
+        self._squares = with_values(entries, np.square(entries.data))
+        self._diagonal = weights @ self._squares
+        # What each entry adds to the variance of its row's Z b, had that row been left out.
+        self._parts, self._doubts = np.zeros(len(entries.data)), np.zeros(len(weights))
+        self._coef: Floats | None = None
+
+    def posterior(self, mean: Floats, variance: Floats, noise: float) -> Posterior:
+        self._precisions = self.weights / noise
+        for _ in range(_FIRST_SWEEPS if self._coef is None else 1):
+            state = self._precisions, variance, self._parts, self._doubts
+            seen, volume = _sweep(*parts(self._squares), *state)
+        coef = self._coef = self._mean(mean, variance, noise)
+        residuals, step = self.target - self.fitted(coef), coef - mean
+        squares, inflation = float(self.weights @ residuals**2), 1 + self._precisions * self._doubts
+        deviance = squares / noise + step**2 @ (1 / variance) + volume + np.log(inflation).sum()
+        held_out = self.weights @ np.square(residuals * inflation) / np.count_nonzero(self.weights)
+        least = LEAST_NOISE * float(held_out) * (len(coef) > len(residuals))
+        precision = seen / (1 + variance * seen)
+        return Posterior(coef, step / variance, precision, squares, float(deviance), least)
+
+    def _mean(self, mean: Floats, variance: Floats, noise: float) -> Floats:
+        """In units in which the equations have a diagonal of 1."""
+        matrix, unit = self.columns.matrix, (self._diagonal / noise + 1 / variance) ** -0.5
+
+        def pull(fitted: Floats, coef: Floats) -> Floats:
+            return unit * (
+                matrix.correlate(self._precisions * fitted, self.active) + coef / variance
+            )
+
+        origin = mean if self._coef is None else self._coef
+        equations = LinearOperator(
+            (len(mean),) * 2, lambda v: pull(self.fitted(unit * v), unit * v), dtype=float
+        )
+        right = pull(self.target - self.fitted(origin), mean - origin)
+        step = cg(equations, right, rtol=1e-9, atol=np.sqrt(_SHORTFALL), maxiter=_MOST_STEPS)[0]
+        return origin + unit * step
+
+    def row_variances(self) -> Floats:
+        return self._doubts / (1 + self._precisions * self._doubts)
+
+
+@kernel
+def _sweep(
+    ends: Ints,
+    rows: Ints,
+    squares: Floats,
+    precisions: Floats,
+    variance: Floats,
+    parts: Floats,
+    doubts: Floats,
+) -> tuple[Floats, float]:
+    """Update `parts` and their sums by row, `doubts`, one column after another.
+
+    Returns what the rows tell of each coefficient, as a precision; and the columns' and the
+    entries' terms in Bethe's approximation to the log determinant.
+    """
+    seen, volume, told = np.zeros(len(variance)), 0.0, np.empty(len(doubts))
+    for j in range(len(variance)):
+        own = slice(ends[j], ends[j + 1])
+        places, sizes, shares, total = rows[own], squares[own], parts[own], 0.0
+        for at in range(len(places)):
+            i = np.uintp(places[at])
+            doubts[i] = max(doubts[i] - shares[at], 0.0)
+            told[at] = sizes[at] * precisions[i] / (1 + precisions[i] * doubts[i])
+            total += told[at]
+        seen[j], prior, product = total, 1 / variance[j], 1 + variance[j] * total
+        for at in range(len(places)):
+            without = 1 / (prior + max(total - told[at], 0.0))
+            shares[at] = sizes[at] * without
+            doubts[np.uintp(places[at])] += shares[at]
+            product /= 1 + told[at] * without
+        volume += np.log(product)
+    return seen, volume
