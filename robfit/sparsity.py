@@ -5,6 +5,7 @@ decides, not the type that it came in. Both have `shape`, `x[rows]`, `x[:, colum
 """
 
 from collections.abc import Callable, Iterator
+from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -54,7 +55,7 @@ def dense(x: Any) -> Floats:
     """As an array, if it is within the size limit of one."""
     if not issparse(x):
         return x
-    if x.shape[0] * x.shape[1] > MAX_CELLS:
+    if prod(x.shape) > MAX_CELLS:
         raise InputError(
             f"This needs {x.shape[0]:,} rows by {x.shape[1]:,} columns of the sparse design in "
             f"full, and the limit is {MAX_CELLS:,} cells. Use fewer rows or columns, or a penalty "

@@ -1,6 +1,7 @@
 """The variance of the unpenalized refit on the selected columns: M^-1 Q M^-1."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from robfit.estimate.record import Estimate
 from robfit.inference.absorbed import sandwich_for
 from robfit.inference.basis import Basis, largest, quadratic
 from robfit.inference.clusters import crossed, ways
-from robfit.inference.satterthwaite import Law, Units
+from robfit.inference.satterthwaite import Law, RowsLaw, Units
 from robfit.model.refit import Refit
 from robfit.sparsity import Stored, blocks
 
@@ -37,7 +38,7 @@ class Wald:
     undetermined: Floats  # as rows, the directions in it that the rows do not determine
     obstacle: str = ""
     freedom: float = np.inf  # of every t reference, unless each contrast has its own by `law`
-    law: Law | None = None
+    law: Law | RowsLaw | None = None
     ways: tuple["Wald", ...] = ()  # under two-way clustering, each way by itself
 
     @classmethod
@@ -66,7 +67,7 @@ class Wald:
 
         def wald(inner: Floats, units: Units | None = None) -> Any:
             freedom = count - 1 if count and not asymptotic else np.inf
-            law = Law.of(units, sandwich.root, inner, basis.contrasts) if small and units else None
+            law = RowsLaw(units, sandwich.root, inner, basis.contrasts) if small and units else None
             return cls(*known, inner, sandwich.bread[1], freedom=freedom, law=law)
 
         if not codes:
@@ -79,6 +80,15 @@ class Wald:
             return first
         cells = sandwich.clustered(crossed(*codes), kind == "sandwich")[0]
         return replace(wald(first.inner + second[0].inner - cells), ways=(first, *second))
+
+    @property
+    def has_matrix(self) -> bool:
+        """Can the covariance matrix be formed?"""
+        return not self.obstacle
+
+    def without_rows(self) -> Self:
+        law = self.law.without_rows if isinstance(self.law, RowsLaw) else self.law
+        return replace(self, law=law, ways=tuple(way.without_rows() for way in self.ways))
 
     def require(self) -> Self:
         if self.obstacle:
@@ -111,7 +121,7 @@ class Wald:
         stretches, freedoms = zip(*map(self.law.at, blocks(z) if z.shape[0] else [z]), strict=True)
         return np.concatenate(stretches), np.concatenate(freedoms)
 
-    @property
+    @cached_property
     def references(self) -> Reference:
         """For the coefficients."""
         if self.ways:
@@ -130,9 +140,10 @@ class Wald:
         that makes B V B' unbiased, and its degrees of freedom as a Wishart matrix."""
         if self.law is None:
             return np.eye(len(contrasts)), self.freedom
+        assert isinstance(self.law, RowsLaw)
         return self.law.jointly(contrasts[:, self._used] @ self.basis.contrasts)
 
-    @property
+    @cached_property
     def errors(self) -> Floats:
         """The standard errors, in the data's units."""
         errors = np.full(len(self.numbers), np.nan)

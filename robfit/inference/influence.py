@@ -15,6 +15,9 @@ from robfit.inference.basis import Basis, gram, inverted, quadratic
 from robfit.matrix.solution import Solution
 from robfit.model.refit import SEPARATION_SD
 from robfit.objective.penalties import Lasso
+from robfit.sizes import MAX_JOINT
+from robfit.solvers.beliefs import Beliefs
+from robfit.solvers.propagation import FLAT
 from robfit.solvers.shrinkage import Shrinkage
 from robfit.sparsity import Stored, dense
 
@@ -82,7 +85,7 @@ class Expansion:
 
     @property
     def _wide(self) -> bool:
-        return self.z.shape[1] > max(self.z.shape[0], _MOST_DENSE)
+        return bool(self.z.shape[1] > np.clip(self.z.shape[0], _MOST_DENSE, MAX_JOINT))
 
     @cached_property
     def _masses(self) -> Floats:
@@ -131,10 +134,13 @@ class Expansion:
     @cached_property
     def reach(self) -> Floats:
         """How far each row's eta moves with its own score."""
-        if issparse(self.z) and not self._wide:
-            reach = quadratic(self.z, self.moves(np.eye(self.z.shape[1])))
+        if not issparse(self.z):
+            reach = np.einsum("ij,ij->i", self.moves(self.z), self.z)
+        elif self._wide:
+            prior = 1 / np.maximum(self._p2.diagonal(), self._masses.sum() / FLAT)
+            reach = Beliefs(self.z).update(np.maximum(self._masses, 0), prior).row_variances
         else:
-            reach = np.einsum("ij,ij->i", self.moves(z := dense(self.z)), z)
+            reach = quadratic(self.z, self.moves(np.eye(self.z.shape[1])))
         return reach / self._estimate.datafit.total
 
     def held_out_eta(self) -> Floats:

@@ -1,15 +1,19 @@
 """Intervals for a shrunken fit that cannot be refitted: those of its normal posterior."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import solve_triangular
+from scipy.sparse import issparse
 
 from robfit.arrays import Floats
 from robfit.errors import InputError
 from robfit.estimate.record import Estimate
 from robfit.inference.basis import Basis, gram, inverted
 from robfit.inference.covariance import Wald
+from robfit.solvers.beliefs import Beliefs
+from robfit.sparsity import Stored
 
 POSTERIOR = "posterior"
 _MOST_COEFFICIENTS = 5000  # whose covariance matrix is formed
@@ -29,7 +33,10 @@ def intervals_of(estimate: Estimate, kind: str = "sandwich", asymptotic: bool = 
     weights = datafit.irls_weights(estimate.eta) / assessment.noise
     known = POSTERIOR, 0, numbers, estimate.coef.at(numbers), basis
     determined = np.empty((0, len(numbers)))
-    if len(numbers) <= len(z):
+    if issparse(z) and not few:  # the coefficients are taken as independent
+        variances = Beliefs(z).update(weights, prior).variances
+        return WidePosterior(*known, determined, determined, prior=variances)
+    if len(numbers) <= len(weights):
         return Wald(*known, inverted(gram(z, weights) + np.diag(1 / prior))[0], determined)
     z *= np.sqrt(weights)[:, None]
     factor = np.linalg.cholesky(z * prior @ z.T + np.eye(len(z)))
@@ -44,10 +51,10 @@ class WidePosterior(Wald):
 
     prior: Floats = field(kw_only=True)
 
-    def variances(self, z: Floats) -> Floats:
+    def variances(self, z: Stored) -> Floats:
         return np.maximum(z**2 @ self.prior - np.square(z @ self.inner.T).sum(axis=1), 0)
 
-    @property
+    @cached_property
     def errors(self) -> Floats:
         basis = self.basis
         errors = (
@@ -59,8 +66,12 @@ class WidePosterior(Wald):
             )[0]
         return errors
 
+    @property
+    def has_matrix(self) -> bool:
+        return len(self.numbers) <= _MOST_COEFFICIENTS
+
     def covariance_in(self, units: Floats) -> Floats:
-        if len(units) > _MOST_COEFFICIENTS:
+        if not self.has_matrix:
             raise InputError(
                 f"The fit has {len(units):,} coefficients, and a covariance matrix has at most "
                 f'{_MOST_COEFFICIENTS:,}. Use confint(), or penalty="scad" for few terms.'

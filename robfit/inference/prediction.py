@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy.sparse import issparse
 from scipy.special import stdtrit
 
 from robfit.arrays import Floats, Ints
@@ -53,7 +54,9 @@ class Forecast:
             errors, spread = _errors(estimate, estimate.eta, fitted)
             return cls(errors, centre, n - fitted, wald, wald.basis, np.empty((0, 0)), 0.0, spread)
         expansion, errors, spread, usual = Expansion.of(estimate), estimate.family, None, 0.0
-        root = np.transpose(np.linalg.qr(expansion.at_data() / n, mode="r"))
+        root = np.empty((len(expansion.basis.numbers), 0))  # every sparse row counts as a usual one
+        if not issparse(expansion.z):
+            root = np.transpose(np.linalg.qr(expansion.at_data() / n, mode="r"))
         if errors.linear:
             errors, spread = _errors(estimate, expansion.held_out_eta(), 0)
             usual = float(np.median(np.square(expansion.z @ root).sum(axis=1)))

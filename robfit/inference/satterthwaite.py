@@ -5,7 +5,7 @@ same two moments. The multiple is its bias, and the degrees of freedom are Satte
 Bell and McCaffrey's intervals. For several contrasts at once a Wishart matrix takes its place.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -21,6 +21,7 @@ _HEAVIEST = 100  # of so many rows or clusters, the residuals' correlations are 
 _MOST_CELLS = 1500  # clusters times contrasts
 _LEAST_OWN = 0.02  # of a row's variance, so much at least is not its cluster's
 _BATCH = 32  # directions for one pass over the rows
+_SLIGHT = 0.02  # and the share of the degrees of freedom for which they are not counted
 _AMPLE = 300  # degrees of freedom beyond which those correlations change no interval
 
 
@@ -85,7 +86,8 @@ class Rows:
         shares = np.einsum("ij,ij->i", a, a) / left
         copies = np.broadcast_to(np.maximum(self.copies, 1), len(left))
         spread = shares / copies @ shares
-        if spread * _AMPLE > q:
+        most = shares.max() * (shares @ (self.leverage / left))  # that the correlations can add
+        if spread * _AMPLE > q and most > _SLIGHT * spread:
             rows = _largest(shares, _HEAVIEST)
             z, a = dense(self.z[rows]), a[rows] / (left[rows] * copies[rows])[:, None]
             used = np.flatnonzero(z.any(axis=0))
@@ -252,24 +254,13 @@ class Law:
     biases: Floats  # along the axes
     freedoms: Floats
     coefficients: tuple[Floats, Floats]
-    units: Units | None = field(default=None, metadata={"stored": False})
 
-    @classmethod
-    def of(cls, units: Units, root: Floats, covariance: Floats, coefficients: Floats) -> Self:
-        """The estimated `covariance` only settles ties between axes."""
-        white = root_of_inverse(units.true)
-        back = np.linalg.pinv(root @ white)
-        observed = np.nan_to_num(back @ covariance @ back.T)
-        nudge = 1e-6 * observed / np.abs(observed).max(initial=1e-300)
-        axes = white @ np.linalg.eigh(white.T @ units.expected @ white + nudge)[1]
-        biases = np.einsum("ij,ij->j", axes, units.expected @ axes).clip(0)
-        freedoms = np.nan_to_num(_singly(units, axes.T)[1], nan=1)
-        return cls(
-            root, units.true @ axes, biases, freedoms, _singly(units, coefficients @ root), units
-        )
+    @cached_property
+    def _to_parts(self) -> Floats:
+        return self.root @ self.axes
 
     def at(self, z: Floats) -> tuple[Floats, Floats]:
-        parts = z @ (self.root @ self.axes)
+        parts = z @ self._to_parts
         parts = np.square(parts / np.abs(parts).max(axis=1, keepdims=True, initial=1e-300))
         mean, total = parts @ self.biases, parts.sum(axis=1)
         stretch = np.where(mean > (1 - SELF_FITTED) * total, np.sqrt(total / mean), np.nan)
@@ -278,6 +269,33 @@ class Law:
         freedom = 1 / (squares @ (1 / self.freedoms) + shared)
         return np.where(total == 0, 1, stretch), np.where(total == 0, np.inf, freedom)
 
+
+@dataclass(frozen=True)
+class RowsLaw:
+    """The same while the rows are at hand, which finds each part when it is first needed."""
+
+    units: Units
+    root: Floats
+    covariance: Floats  # the estimated one, which only settles ties between axes
+    contrasts: Floats  # those of the coefficients
+
+    @cached_property
+    def coefficients(self) -> tuple[Floats, Floats]:
+        return _singly(self.units, self.contrasts @ self.root)
+
+    @cached_property
+    def without_rows(self) -> Law:
+        units, white = self.units, root_of_inverse(self.units.true)
+        back = np.linalg.pinv(self.root @ white)
+        observed = np.nan_to_num(back @ self.covariance @ back.T)
+        nudge = 1e-6 * observed / np.abs(observed).max(initial=1e-300)
+        axes = white @ np.linalg.eigh(white.T @ units.expected @ white + nudge)[1]
+        biases = np.einsum("ij,ij->j", axes, units.expected @ axes).clip(0)
+        freedoms = np.nan_to_num(_singly(units, axes.T)[1], nan=1)
+        return Law(self.root, units.true @ axes, biases, freedoms, self.coefficients)
+
+    def at(self, z: Floats) -> tuple[Floats, Floats]:
+        return self.without_rows.at(z)
+
     def jointly(self, contrasts: Floats) -> tuple[Floats, float]:
-        assert self.units is not None
         return _joint(self.units, contrasts @ self.root)

@@ -537,7 +537,7 @@ class Fit(Result):
                 refuse_with_effects(fit._design, "anova")
             test = nested_test(wald, self._estimate, smaller._estimate)
             return pd.DataFrame(test, [f"against {smaller.formula or 'the smaller fit'}"])
-        usual = kind == "sandwich" and cluster is None
+        usual = kind == "sandwich" and cluster is None and wald.has_matrix
         table = dict(self._term_tests if usual else term_tests(self._design, wald))
         return pd.DataFrame(table, self._design.term_names[table.pop("terms")])
 
@@ -972,7 +972,7 @@ class Fit(Result):
 
     @cached_property
     def _term_tests(self) -> dict[str, Any]:
-        return {} if self._sandwich.obstacle else term_tests(self._design, self._sandwich)
+        return term_tests(self._design, self._sandwich.require())
 
     @cached_property
     @numerics()
@@ -1029,8 +1029,8 @@ class Fit(Result):
             "call": self._call.without_rows(),
             "design": self._design.without_rows(),
             "model": self._model.without_rows(),
-            "sandwich": self._sandwich,
-            "term_tests": self._term_tests,
+            "sandwich": self._sandwich.without_rows(),
+            "term_tests": self._term_tests if self._sandwich.has_matrix else {},
             "goodness": self._goodness,
             "means": self._means,
             "forecast": self._forecast,

@@ -110,9 +110,10 @@ def narrowed(layout: Layout, x: Stored) -> Layout:
     if isinstance(x, np.ndarray):
         return layout
     counts, sizes = entry_counts(x), np.abs(x.data)
-    logs = np.log(sizes + 1e-300)
+    logs, below = np.log(sizes + 1e-300), x.data <= -9
     usual = np.ones(x.shape[0]) @ with_values(x, logs) / np.maximum(counts, 1)
-    gross = ~(logs < by_entry(x, usual) + np.log(_GROSS)) | is_code(x.data) & (x.data < 0)
+    gross = ~(logs < by_entry(x, usual) + np.log(_GROSS))
+    gross[below] |= is_code(x.data[below])
     amiss = with_values(x, gross).sum(axis=0) > 0
     screened = amiss | ((counts > x.shape[0] / 4) & layout.tested)
     return replace(layout, unscreened=np.flatnonzero(~screened))

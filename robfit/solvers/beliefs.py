@@ -5,6 +5,8 @@ Gaussian belief propagation between rows and columns. That is exact if no two co
 than one row and they form no cycle, and close for sparse columns that are not strongly correlated.
 """
 
+from typing import Any, Self
+
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
@@ -20,29 +22,46 @@ _MOST_STEPS = 100
 _FIRST_SWEEPS = 4  # each later posterior sets out from the last, and takes one
 
 
+class Beliefs:
+    """Of a regression on the columns of a sparse z, whose rows have the given precisions."""
+
+    def __init__(self, z: Any) -> None:
+        self.squares, self._sweeps = with_values(z, np.square(z.data)), _FIRST_SWEEPS
+        # What each entry adds to the variance of its row's z b, had that row been left out.
+        self._parts, self._doubts = np.zeros(len(z.data)), np.zeros(z.shape[0])
+
+    def update(self, precisions: Floats, prior: Floats) -> Self:
+        """Under these prior variances of the coefficients."""
+        for _ in range(self._sweeps):
+            seen, volume = _sweep(
+                *parts(self.squares), precisions, prior, self._parts, self._doubts
+            )
+        self.inflation, self._sweeps = 1 + precisions * self._doubts, 1  # of a held-out error
+        self.variances = prior / (1 + prior * seen)  # of the coefficients
+        self.precision = seen / (1 + prior * seen)  # as in a Posterior
+        self.row_variances = self._doubts / self.inflation
+        self.volume = volume + float(np.log(self.inflation).sum())  # log det V, less the noise's
+        return self
+
+
 class ByBeliefs(NormalModel):
     def __init__(self, columns: Columns, active: Ints, weights: Floats, target: Floats) -> None:
         super().__init__(columns, active, weights, target)
-        entries = columns.matrix.cells[:, active]
-        self._squares = with_values(entries, np.square(entries.data))
-        self._diagonal = weights @ self._squares
-        # What each entry adds to the variance of its row's Z b, had that row been left out.
-        self._parts, self._doubts = np.zeros(len(entries.data)), np.zeros(len(weights))
+        self._beliefs = Beliefs(columns.matrix.cells[:, active])
+        self._diagonal = weights @ self._beliefs.squares
         self._coef: Floats | None = None
 
     def posterior(self, mean: Floats, variance: Floats, noise: float) -> Posterior:
-        self._precisions = self.weights / noise
-        for _ in range(_FIRST_SWEEPS if self._coef is None else 1):
-            state = self._precisions, variance, self._parts, self._doubts
-            seen, volume = _sweep(*parts(self._squares), *state)
+        beliefs = self._beliefs.update(self.weights / noise, variance)
         coef = self._coef = self._mean(mean, variance, noise)
         residuals, step = self.target - self.fitted(coef), coef - mean
-        squares, inflation = float(self.weights @ residuals**2), 1 + self._precisions * self._doubts
-        deviance = squares / noise + step**2 @ (1 / variance) + volume + np.log(inflation).sum()
-        held_out = self.weights @ np.square(residuals * inflation) / np.count_nonzero(self.weights)
-        least = LEAST_NOISE * float(held_out) * (len(coef) > len(residuals))
-        precision = seen / (1 + variance * seen)
-        return Posterior(coef, step / variance, precision, squares, float(deviance), least)
+        squares = float(self.weights @ residuals**2)
+        deviance = squares / noise + float(step**2 @ (1 / variance)) + beliefs.volume
+        held_out = self.weights @ np.square(residuals * beliefs.inflation)
+        least = (
+            LEAST_NOISE * held_out / np.count_nonzero(self.weights) * (len(coef) > len(residuals))
+        )
+        return Posterior(coef, step / variance, beliefs.precision, squares, deviance, float(least))
 
     def _mean(self, mean: Floats, variance: Floats, noise: float) -> Floats:
         """In units in which the equations have a diagonal of 1."""
@@ -50,7 +69,7 @@ class ByBeliefs(NormalModel):
 
         def pull(fitted: Floats, coef: Floats) -> Floats:
             return unit * (
-                matrix.correlate(self._precisions * fitted, self.active) + coef / variance
+                matrix.correlate(self.weights * fitted, self.active, 1 / noise) + coef / variance
             )
 
         origin = mean if self._coef is None else self._coef
@@ -62,7 +81,7 @@ class ByBeliefs(NormalModel):
         return origin + unit * step
 
     def row_variances(self) -> Floats:
-        return self._doubts / (1 + self._precisions * self._doubts)
+        return self._beliefs.row_variances
 
 
 @kernel

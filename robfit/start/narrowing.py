@@ -7,6 +7,7 @@ response stands out in its rows. The path may still select any of the others.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from math import prod
 
 import numpy as np
 import pandas as pd
@@ -20,11 +21,11 @@ from robfit.model.data import Data
 from robfit.model.settings import Settings
 from robfit.objective.families import typical_size
 from robfit.objective.scales import reweighted_scale
-from robfit.start.cells import CLIP
 from robfit.start.subsets import RARE, subsample
 
 _MANY_LEVELS = 50
 _MOST_CELLS = 10_000_000
+_BOUND = 3.0  # median sizes: a few outliers that meet in a rare column do not make it stand out
 _ROUNDS = 3  # of medians, in turn over several factors
 
 
@@ -58,7 +59,7 @@ def searched_part(
     open_columns = np.setdiff1d(np.arange(1, p + 1), [j for f in factors for j in f.columns])
     free = np.isin(open_columns, data.free)
     size = max(size, 10 * (int(free.sum()) + data.intercept))
-    if not (factors or (issparse(data.x) and n * p > _MOST_CELLS and not free.all())):
+    if not (factors or (issparse(data.x) and not free.all() and _is_unwieldy(data.x))):
         data = replace(data, x=sparsity.dense(data.x))
         return data.take(subsample(data.x, size, rng)) if n > 1.5 * size else data, None
     rows = np.sort(rng.choice(n, size, replace=False)) if n > 1.5 * size else np.arange(n)
@@ -77,12 +78,16 @@ def searched_part(
     return Data(*narrow, *layout), numbers
 
 
+def _is_unwieldy(x: sparsity.Stored) -> bool:
+    return bool(prod(x.shape) > _MOST_CELLS or sparsity.entry_counts(x).min() < RARE)
+
+
 def _squared_scores(x: sparsity.Stored, data: Data, settings: Settings) -> Floats:
     """Of each column by itself, for the response with its outliers pulled in."""
     sample, n = data.sample, len(data.sample)
     linked = settings.family.initial_eta(sample.y, sample.weights) - sample.offset
     linked = linked - np.median(linked)
-    bounded = np.clip(linked / typical_size(linked), -2 * CLIP, 2 * CLIP)
+    bounded = np.clip(linked / typical_size(linked), -_BOUND, _BOUND)
     bounded -= bounded.mean()
     variances = sparsity.moments(x, np.full(n, 1 / n))[1]
     return np.nan_to_num(np.square(bounded @ x) / variances / (bounded @ bounded), posinf=0)

@@ -1,11 +1,13 @@
 """The terms that reproduce a dense fit, in the order in which they help."""
 
+from itertools import chain
+
 import numpy as np
 
 from robfit.arrays import Floats, Ints
 from robfit.start.held_out import Judged
 
-_MOST_TERMS = 2000  # among which the steps choose
+_MOST_TERMS = 1000  # among which the steps choose
 _SPANNED = 1e-9  # of a column's variance
 
 
@@ -38,9 +40,7 @@ def nested_supports(
     while True:
         places = np.unique(np.searchsorted(groups, joining))
         places, added = places[~taken[places]], []
-        for j in np.flatnonzero(
-            np.isin(np.repeat(np.arange(len(groups)), np.diff(starts)), places)
-        ):
+        for j in chain.from_iterable(map(range, starts[places], starts[places + 1])):
             if left[j] > least[j]:
                 row = factor[rank] = (gram[j] - factor[:rank, j] @ factor[:rank]) / np.sqrt(left[j])
                 along = cross[j] / row[j]

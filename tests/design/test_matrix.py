@@ -92,7 +92,7 @@ def test_responses():
         (X.astype(str), Y, {}, "'x1' holds numbers as text"),
         (NAMED.assign(g="u"), Y, {}, "labels in 'g'"),
         (NAMED, NAMED["a"][::-1], {}, "another order"),
-        (scipy.sparse.coo_array((100_000, 100_000)), Y, {}, "too large: 100,000 rows"),
+        (scipy.sparse.coo_array((100_000, 2_000_000)), Y, {}, "too large: 100,000 rows"),
         (X, Y, {"offset": Y[:3]}, "offset has length 3"),
         (X, Y, {"weights": -Y}, "negative in row 1"),
         (X, Y, {"weights": "w"}, "weights has length 1"),

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import robfit
-from robfit.inference.satterthwaite import Clusters, Law
+from robfit.inference.satterthwaite import Clusters, RowsLaw
 
 LM = {"loss": "classical", "penalty": "none"}
 
@@ -66,7 +66,7 @@ def test_the_moments_of_clusters_are_those_of_the_quadratic_form():
     scores = (a * (codes == np.arange(7)[:, None])) @ (np.eye(34) - u @ u.T)
     form = 1.3 * scores @ errors @ scores.T
     expected = np.trace(form) / (a @ errors @ a), np.trace(form) ** 2 / np.sum(form**2)
-    stretch, freedom = Law.of(units, np.eye(3), np.eye(3), (a @ u)[None]).coefficients
+    stretch, freedom = RowsLaw(units, np.eye(3), np.eye(3), (a @ u)[None]).coefficients
     assert_allclose([stretch[0] ** -2, freedom[0]], expected)
     assert_allclose(units.along(a), expected)
 
