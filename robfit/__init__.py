@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from robfit import datasets
 from robfit.api import fit, fit_matrix, load, path, path_matrix
 from robfit.errors import InputError, RobfitError, RobfitWarning
+from robfit.objective.coupled import Cox, Multinomial
 from robfit.objective.families import Gaussian
 from robfit.objective.glm import (
     Binomial,
@@ -52,6 +53,7 @@ __all__ = [
     "Cauchy",
     "Classical",
     "Comparison",
+    "Cox",
     "ElasticNet",
     "Fit",
     "GLMFamily",
@@ -64,6 +66,7 @@ __all__ = [
     "Lasso",
     "Learned",
     "Mallows",
+    "Multinomial",
     "NegativeBinomial",
     "NoPenalty",
     "Path",

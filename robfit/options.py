@@ -1,5 +1,6 @@
 """From the options that the user typed to settings and a rule, by explicit tables of names."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from numbers import Real
@@ -10,8 +11,11 @@ import numpy as np
 from robfit.arrays import Floats
 from robfit.design import Design
 from robfit.errors import InputError, one_of, require, require_number, suggestion
+from robfit.model.data import response_of
+from robfit.model.frequencies import tabulated
 from robfit.model.limits import checked_limits
 from robfit.model.settings import Settings
+from robfit.objective.coupled import Cox, Multinomial
 from robfit.objective.families import Family, Gaussian
 from robfit.objective.glm import (
     Binomial,
@@ -77,6 +81,8 @@ FAMILIES = {
     "quasipoisson": QuasiPoisson,
     "quasibinomial": QuasiBinomial,
     "tweedie": Tweedie,
+    "multinomial": Multinomial,
+    "cox": Cox,
 }
 LEVERAGES = {"mallows": Mallows, "hill-ryan": HillRyan, "schweppe": Schweppe}
 RULES = {"ebic": EBIC, "robebic": RobEBIC, "cv": CV, "wlj": WLJ}
@@ -140,13 +146,24 @@ def family_of(given: Mapping[str, Any]) -> Family:
     return _chosen("family", given.get("family", "gaussian"), Family, Family.custom | FAMILIES)
 
 
+def suited(design: Design, family: Family) -> Design:
+    """The design as the family reads it; an error if it has a part that the family cannot use."""
+    timed = re.match(r"(survival::)?Surv\(", design.response) and design.y.ndim > 1
+    if family.has_level and (timed or design.strata is not None):
+        part = design.response if timed else "strata()"
+        raise InputError(f'{part} belongs to a survival model: add family="cox".')
+    if design.offset.any():
+        family.refuse("offset")
+    return tabulated(design if family.has_level else replace(design, intercept=False), family)
+
+
 def penalty_of(given: Mapping[str, Any]) -> Penalty:
     return _chosen("penalty", given.get("penalty", "auto"), Penalty, PENALTIES)
 
 
 def _settings(given: Mapping[str, Any], design: Design, penalty: Penalty, relax: bool) -> Settings:
     values = {name: given[name] for name in NAMES if name in given and name != "lam"}
-    family = family_of(given).for_response(design.y, design.weights)
+    family = family_of(given).for_labels(response_of(design)).for_response(design.y, design.weights)
     loss = given.get("loss", "auto")
     values["adaptive_loss"] = _is_auto(loss)
     values.setdefault("hierarchy", True)

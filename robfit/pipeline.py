@@ -11,9 +11,9 @@ from robfit.estimate.gathered import gathered
 from robfit.estimate.record import Estimate
 from robfit.estimate.trimmed import reweighted
 from robfit.model.data import Data
-from robfit.model.frequencies import repeated, tabulated
+from robfit.model.frequencies import repeated
 from robfit.objective.trimmed import Trimmed
-from robfit.options import Options, family_of, fit_options, path_options
+from robfit.options import Options, family_of, fit_options, path_options, suited
 from robfit.screen.stage import Screen, screened_start
 from robfit.start.initial import path_start
 from robfit.tuning.adaptive import penalized_problem
@@ -24,7 +24,7 @@ from robfit.tuning.treatment import with_treatments
 
 
 def fit(call: Call) -> tuple[Design, Options, Estimate]:
-    design = tabulated(call.design(), family_of(call.options))
+    design = suited(call.design(), family_of(call.options))
     options = fit_options(call.options, design)
     design = informative(design, options.settings)
     data = Data.of(
@@ -47,7 +47,7 @@ def estimate(data: Data, options: Options) -> Estimate:
 
 def path(call: Call) -> tuple[Design, Trace]:
     """The same up to the tuning, in whose place every lambda's solution is kept."""
-    design = tabulated(call.design(), family_of(call.options))
+    design = suited(call.design(), family_of(call.options))
     refuse_with_effects(design, "path")
     settings, lams = path_options(call.options, design)
     data = Data.of(design, settings, clusters=call.clusters(design))

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
+from scipy.special import softmax
 
 from robfit.api import fit_matrix
 from robfit.arrays import Floats
@@ -13,6 +14,7 @@ from robfit.design.frames import as_column, is_frame
 from robfit.design.table import as_frame
 from robfit.errors import InputError, require, require_number
 from robfit.extras import needing
+from robfit.objective.coupled import Multinomial
 from robfit.objective.glm import Binomial
 from robfit.parallel import Progress, numerics
 from robfit.storage import format_1
@@ -77,15 +79,17 @@ class _Robust(BaseEstimator):
         options["na_action"] = "fill"  # so that every new row has a prediction
         self.fit_ = fit_matrix(X, y, frequencies=weights, intercept=intercept, seed=seed, **options)
         self.lam_ = self.fit_.lam
-        return np.append([] if intercept else [0.0], self.fit_.coef)
+        coef = self.fit_.coef.to_numpy().T
+        return coef.copy() if intercept else np.insert(coef, 0, 0.0, axis=-1)
 
     def _eta(self, X: Any) -> Floats:
         check_is_fitted(self, "coef_")
         X = validate_data(self, _readable(X), reset=False, **_ACCEPTED)
-        eta = X @ self.coef_.ravel() + self.intercept_
-        if (gaps := np.isnan(eta)).any():
-            eta[gaps] = self.fit_.predict(X[gaps], type="link")
-        return eta
+        eta = X @ np.atleast_2d(self.coef_).T + self.intercept_
+        if (gaps := np.isnan(eta).any(axis=1)).any():
+            filled = self.fit_.predict(X[gaps], type="link").to_numpy().reshape(gaps.sum(), -1)
+            eta[gaps] = filled if filled.shape[1] == eta.shape[1] else np.diff(filled)
+        return eta[:, 0] if eta.shape[1] == 1 else eta
 
     @numerics()
     def _mean(self, eta: Floats) -> Floats:
@@ -208,25 +212,23 @@ class RobustRegressor(RegressorMixin, _Robust):
 
 
 class RobustClassifier(ClassifierMixin, _Robust):
-    """Robust penalized logistic regression for two classes.
-
-    For more classes, wrap it in `sklearn.multiclass.OneVsRestClassifier`.
+    """Robust penalized logistic regression; with more than two classes, the multinomial model.
 
     Parameters
     ----------
     loss, penalty, lam, relax, leverage, standardize, l1_bound, n_jobs, progress
         As for `robfit.fit`, with the same defaults.
     link : str, default "logit"
-        As for `robfit.Binomial`.
+        As for `robfit.Binomial`. More than two classes take only the logit link.
     unpenalized, penalty_factor, limits, fit_intercept, random_state
         As for `RobustRegressor`.
 
     Attributes
     ----------
-    classes_ : ndarray of shape (2,)
-        The second is the event.
-    coef_ : ndarray of shape (1, features)
-    intercept_ : ndarray of shape (1,)
+    classes_ : ndarray of shape (classes,)
+        Of two, the second is the event.
+    coef_ : ndarray of shape (1, features), or (classes, features) for more than two
+    intercept_ : ndarray of shape (1,) or (classes,)
     lam_, fit_, n_features_in_, feature_names_in_
         As for `RobustRegressor`.
 
@@ -264,11 +266,6 @@ class RobustClassifier(ClassifierMixin, _Robust):
         self.standardize, self.fit_intercept = standardize, fit_intercept
         self.random_state, self.n_jobs, self.progress = random_state, n_jobs, progress
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None, cluster: Any = None) -> Self:
         """Fit the model.
 
@@ -276,7 +273,7 @@ class RobustClassifier(ClassifierMixin, _Robust):
         ----------
         X : array, sparse matrix or DataFrame of shape (rows, features)
         y : array of shape (rows,)
-            Two distinct labels.
+            The labels.
         sample_weight : array of shape (rows,), optional
             What each row's loss counts for. 0 deletes the row.
         cluster : array of shape (rows,) or (rows, 2), optional
@@ -297,20 +294,25 @@ class RobustClassifier(ClassifierMixin, _Robust):
         checked, y = validate_data(self, X, y, ensure_min_samples=2, **_ACCEPTED)
         check_classification_targets(y)
         classes, codes = np.unique(y, return_inverse=True)
-        if len(classes) > 2:
-            raise InputError(
-                f"Only binary classification is supported, but y has {len(classes)} classes. "
-                "Wrap the estimator in sklearn.multiclass.OneVsRestClassifier."
-            )
         options = self.get_params(deep=False) | {"cluster": as_column(cluster)}
-        options["family"] = Binomial(link=options.pop("link"))
+        options["family"] = Binomial(link=(link := options.pop("link")))
+        if len(classes) > 2:
+            require(
+                options["family"].link == "logit", "link", link, '"logit" for more than two classes'
+            )
+            options["family"] = Multinomial()
         labels = pd.Categorical.from_codes(codes, classes)
-        coef = self._fit(X, checked, labels, sample_weight, options)
-        self.classes_, self.intercept_, self.coef_ = classes, coef[:1], coef[None, 1:]
+        coef = np.atleast_2d(self._fit(X, checked, labels, sample_weight, options))
+        if (fitted := self.fit_.family.classes) is not None:  # without those of weight 0
+            classes = classes[pd.Index(classes).get_indexer(fitted.labels)]
+            coef = np.diff(coef, axis=0) if len(classes) == 2 else coef
+        self.classes_, self.intercept_, self.coef_ = classes, coef[:, 0], coef[:, 1:]
         return self
 
     def decision_function(self, X: Any) -> Floats:
         """The linear predictor, less its value at even odds: positive for the second class.
+
+        With more than two classes, each has a column.
 
         Parameters
         ----------
@@ -325,7 +327,9 @@ class RobustClassifier(ClassifierMixin, _Robust):
         array([False,  True])
         """
         eta = self._eta(X)
-        return eta - self.fit_.family.initial_eta(np.array([0.5]), np.ones(1))
+        return (
+            eta if eta.ndim > 1 else eta - self.fit_.family.initial_eta(np.array([0.5]), np.ones(1))
+        )
 
     def predict_proba(self, X: Any) -> Floats:
         """For each row of X, the probability of each of `classes_`.
@@ -342,11 +346,13 @@ class RobustClassifier(ClassifierMixin, _Robust):
         >>> model.predict_proba([[3.5]]).round(2)
         array([[0.5, 0.5]])
         """
-        event = self._mean(self._eta(X))
+        if (eta := self._eta(X)).ndim > 1:
+            return softmax(eta, axis=1)
+        event = self._mean(eta)
         return np.column_stack([1 - event, event])
 
     def predict(self, X: Any) -> np.ndarray:
-        """For each row of X, the likelier class.
+        """For each row of X, the likeliest class.
 
         Parameters
         ----------
@@ -359,5 +365,5 @@ class RobustClassifier(ClassifierMixin, _Robust):
         >>> robfit.sklearn.RobustClassifier(penalty="none").fit(X, y).predict([[1], [6]]).tolist()
         ['no', 'yes']
         """
-        second = self.decision_function(X) > 0
-        return self.classes_[second.astype(int)]
+        eta = self.decision_function(X)
+        return self.classes_[eta.argmax(axis=1) if eta.ndim > 1 else (eta > 0).astype(int)]

@@ -13,7 +13,6 @@ from robfit.model.settings import Settings
 from robfit.objective.families import Family, typical_size
 from robfit.objective.penalties import SCAD
 from robfit.objective.scales import NORMAL_MEDIAN, OUTLIER_CUTOFF, reweighted_scale
-from robfit.start.concentration import working
 from robfit.start.criterion import term_charge
 from robfit.start.dense import AS_WELL, reconsidered
 from robfit.start.extremes import saturating_rows
@@ -139,7 +138,7 @@ def _completed(data: Data, groups: Groups, settings: Settings, start: Start) -> 
     """
     sample, fit = data.sample, start.fit
     noise = np.random.default_rng(settings.seed).normal(0, start.family.scale, (len(sample), 1))
-    information = working(start.family, sample, fit.eta)[0]
+    information = start.family.working(sample, fit.eta)[0]
     noise /= np.sqrt(information + 1e-300)[:, None]
     effects = groups.regressed(noise, start.weights * information / sample.weights)[:, 0]
     shift = groups.indicators @ effects
@@ -168,7 +167,7 @@ def _slopes(start: Start) -> Solution:
 def _differ(data: Data, start: Start, coef: Solution) -> bool:
     """In their terms, or by the noise's standard deviation in a hundredth of the rows?"""
     gaps = (coef.predict(data.x) - start.fit.coef.predict(data.x)) ** 2
-    precision = working(start.family, data.sample, start.fit.eta)[0] / start.family.scale**2
+    precision = start.family.working(data.sample, start.fit.eta)[0] / start.family.scale**2
     same_terms = np.array_equal(data.whole_groups(coef.support), start.fit.coef.support)
     return bool(not same_terms or np.mean(gaps * precision > 1) > 0.01)
 
@@ -190,7 +189,7 @@ def _refined(
     data: Data, groups: Groups, settings: Settings, coef: Solution, eta: Floats, family: Family
 ) -> tuple[Data, Start]:
     def under(data: Data, weights: Floats, family: Family, coef: Solution, eta: Floats) -> Data:
-        information = working(family, data.sample, eta)[0] / data.sample.weights
+        information = family.working(data.sample, eta)[0] / data.sample.weights
         return demeaned(data, groups, weights * information * data.sample.leverage, coef, eta)
 
     weights = row_weights(data, settings, eta, groups.rank + len(coef.support))

@@ -125,6 +125,13 @@ def bind_columns(columns: list[Value], names: list[str]) -> Value:
     return Matrix(values, names) if any(names) else numbered(values)
 
 
+def _survival(time: Value, event: Value | None = None, *more: Value) -> Value:
+    """R's Surv(), for right censoring. Without events, every time is one."""
+    if more:
+        raise ValueError("only right censoring is supported: give a time and an event")
+    return bind_columns([time, np.ones(1) if event is None else event], ["time", "status"])
+
+
 def _log(x: Value, base: Value | None = None) -> Value:
     if base is None:
         return like(x, np.log(numbers(x)))
@@ -229,6 +236,7 @@ FUNCTIONS: dict[str, Function] = {
     "offset": lambda x: _vector(x),
     "c": _combine,
     "seq": _seq,
+    "Surv": _survival,
     "log": _log,
     "round": _round,
     "ceiling": elementwise(np.ceil),

@@ -119,7 +119,7 @@ def response_levels(value: Value, name: str) -> tuple[Any, ...] | None:
     if isinstance(value, Matrix) and len(value.values) != 2:
         raise InputError(
             f"The response {name!r} has {len(value.values)} columns. Give one, or two for the "
-            "successes and failures of a binomial."
+            "successes and failures of a binomial, or for the times and events of a Cox model."
         )
     return value.used().levels if isinstance(value, Factor) else None
 

@@ -41,6 +41,8 @@ _CONSTANT_KINDS = ("number", "string", "literal")
 _NULL = Node("literal", "NULL")
 _INSTEAD = {
     "Q": "Put the name in backticks.",
+    "strata": "Add it to the formula as a term by itself, as in Surv(t, e) ~ x + strata(g).",
+    "cluster": 'Give it as an option, as in cluster="id".',
     "s": "For a smooth term write ns(x, df = 4).",
     "center": "Write scale(x, scale = FALSE).",
     "standardize": "Write scale(x).",

@@ -25,7 +25,7 @@ from robfit.design.contrasts import chosen_contrasts
 from robfit.design.diagnose import check_shift
 from robfit.design.encoder import FormulaEncoder, copy_pieces, require_finite
 from robfit.design.evaluate import Memory, Scope
-from robfit.design.grouping import Grouping, dates, split, variables_in, without_filling
+from robfit.design.grouping import Grouping, dates, split, stratified, variables_in, without_filling
 from robfit.design.labels import TOTAL_COLUMNS, check_spellings, check_totals
 from robfit.design.parse import parse
 from robfit.design.record import Design
@@ -70,6 +70,7 @@ def from_formula(
     """
     left, right = parse(formula)
     right, absorbed = split(right)
+    right, strata = stratified(right)
     na_action = without_filling(na_action) if absorbed else na_action
     table = Table(data)
     prior, name = (None, "") if weights is None else named_or_given(table, weights, "weights")
@@ -79,12 +80,15 @@ def from_formula(
     rows = RowFilter(table.index, prior, name, na_action, mask, counts)
     named = [each for each in (weights, frequencies, subset, offset) if isinstance(each, str)]
     builder = _Builder(formula.strip(), left, Scope(table, memory, context, rows.live), rows)
-    groups = _group_values(absorbed, builder.scope, rows)
+    groups = _group_values(absorbed + strata, builder.scope, rows)
     named += [name for node in groups for name in node.names()]
     design = builder.build(right, [*left.names(), *named, *reserved], withheld, offset, penalized)
+    complete = np.flatnonzero(~rows.incomplete)
+    if strata:
+        design = replace(design, strata=Grouping.of(strata, groups, complete))
     if not absorbed:
         return design
-    grouping = Grouping.of(absorbed, groups, np.flatnonzero(~rows.incomplete))
+    grouping = Grouping.of(absorbed, groups, complete)
     return replace(design, intercept=False, grouping=grouping)
 
 

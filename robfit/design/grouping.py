@@ -1,6 +1,7 @@
 """The fixed effects of a formula: what stands after the bar in `y ~ x | firm + year`."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
@@ -27,6 +28,26 @@ def split(right: Node) -> tuple[Node, list[Node]]:
             "after one, as in y ~ x | firm + year."
         )
     return right.arguments[0], _listed(right.arguments[1])
+
+
+def stratified(right: Node) -> tuple[Node, list[Node]]:
+    """The right side of a formula without its strata() terms; and if it has any, their crossing."""
+    signs, parts = (right.tags, right.arguments) if right.kind == "sum" else (("+",), (right,))
+    own = [part.kind == "call" and part.value.split("::")[-1] == "strata" for part in parts]
+    signed = [(sign, part) for sign, part, flag in zip(signs, parts, own, strict=True) if flag]
+    added = [part for sign, part in signed if sign == "+" and ("-", part) not in signed]
+    if not signed:
+        return right, []
+    rest = tuple(
+        Node("number", 1.0) if flag else part for part, flag in zip(parts, own, strict=True)
+    )
+    right = Node(
+        "sum", None, rest, tuple("+" if flag else s for s, flag in zip(signs, own, strict=True))
+    )
+    variables = [variable for part in added for variable in part.arguments]
+    return right, [
+        reduce(lambda *pair: Node("operator", ":", pair), variables)
+    ] if variables else []
 
 
 def _listed(node: Node) -> list[Node]:
@@ -116,10 +137,13 @@ class Grouping:
 
     def added(self, effects: list[Floats], data: Any, memory: Memory, unseen: str) -> Floats:
         """The sum of the effects of each new row's levels, or with None of the fit's own rows."""
-        codes = self.codes if data is None else self._encoded(data, memory, unseen)
+        codes = self.encoded(data, memory, unseen)
         return np.sum([np.append(e, np.nan)[c] for e, c in zip(effects, codes, strict=True)], 0)
 
-    def _encoded(self, data: Any, memory: Memory, unseen: str) -> Ints:
+    def encoded(self, data: Any, memory: Memory, unseen: str) -> Ints:
+        """The codes of new rows, with -1 for a gap; or with None those of the fit's own."""
+        if data is None:
+            return self.codes
         table, codes = Table(data, "newdata"), []
         scope = Scope(table, memory, lenient=unseen == "nan")
         for term, known in zip(self.terms, self.levels, strict=True):
@@ -133,7 +157,7 @@ class Grouping:
                 level = ", ".join(label(each.levels[each.codes[new.argmax()]]) for each in given)
                 raise InputError(
                     f"{term.text()!r} has the level {level!r}, which no row of the fit had, so it "
-                    "has no fixed effect. Leave such rows out, or predict with unseen='nan'."
+                    "has no estimate. Leave such rows out, or predict with unseen='nan'."
                 )
         return np.array(codes)
 
@@ -149,7 +173,7 @@ def dates(table: Table, node: Node) -> Factor | None:
 
 def _factor(value: Value, node: Node) -> Factor:
     if isinstance(value, Matrix):
-        raise InputError(f"The fixed effect {node.text()} has several columns: give it one.")
+        raise InputError(f"{node.text()} groups the rows, but has several columns: give it one.")
     if isinstance(value, Factor):
         return value
     codes, levels = pd.factorize(numbers(value), sort=True)

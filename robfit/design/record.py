@@ -73,11 +73,13 @@ class Design:
     frequencies: Floats | None = None  # how many observations each row stands for
     fills: bool = False  # are gaps in the predictors kept, as NaN, for the screen to fill?
     grouping: Grouping | None = None  # the fixed effects
+    strata: Grouping | None = None  # of a survival model, as one term
 
     def without_rows(self) -> "Design":
         """Enough to name coefficients and to encode new data."""
         rows = {name: getattr(self, name)[:0] for name in ("x", "y", "weights", "offset", "index")}
         rows["grouping"] = self.grouping and self.grouping.without_rows()
+        rows["strata"] = self.strata and self.strata.without_rows()
         return replace(
             self,
             positions=self.positions[:0],

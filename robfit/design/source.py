@@ -37,7 +37,10 @@ class Source:
         assert isinstance(encoder, FormulaEncoder) and design.formula is not None
         plain = table.names.get_indexer(encoder.data_names)
         nodes = [encoder.response, *encoder.variables.values(), *encoder.offsets]
-        nodes += (groups := design.grouping.variables if design.grouping else [])
+        groups = [
+            node for each in (design.grouping, design.strata) if each for node in each.variables
+        ]
+        nodes += groups
         dated = {node.value: dates(table, node) for node in groups}
         nodes += [expression(subset, table, "subset")] if isinstance(subset, str) else []
         used = dict.fromkeys(name for node in nodes for name in node.names())

@@ -26,7 +26,7 @@ def finished(choice: Choice) -> Estimate:
     penalized = problem.columns.to_data(standardized)
     support = penalized.support
     fit = Refit(penalized, solver.eta, len(support) + data.intercept)
-    if fit.rank < len(fit.eta):
+    if fit.rank < len(data.sample):
         fit = problem.refit(penalized) if settings.relax or not chosen.lam else fit
         bounded = (
             chosen.lam and not settings.relax and problem.shrinkage.bounds_slopes(problem.columns)
@@ -35,7 +35,7 @@ def finished(choice: Choice) -> Estimate:
             fit = problem.refitter(support).finite(datafit, fit)
     elif settings.relax:
         raise InputError(
-            f"relax=True cannot refit {len(support)} terms on {len(fit.eta)} rows. "
+            f"relax=True cannot refit {len(support)} terms on {len(data.sample)} rows. "
             "Use a larger lam, a penalty that selects, or relax=False."
         )
     if datafit.ran_away(fit.eta):
@@ -44,8 +44,9 @@ def finished(choice: Choice) -> Estimate:
         penalized, standardized = fit.coef, problem.columns.from_data(fit.coef)
         solver.restart(standardized)
     if not settings.loss.robust and settings.scale is None:
-        freedom = min(fit.rank, len(fit.eta) - 1)
+        freedom = min(fit.rank, len(data.sample) - 1)
         family = family.estimated(settings.loss, datafit.sample, fit.eta, freedom)
+    family = family.completed(datafit.sample, fit.eta)
     return Estimate(
         settings=settings,
         family=family,
@@ -54,7 +55,7 @@ def finished(choice: Choice) -> Estimate:
         selected=_selected(problem, fit.coef),
         separated=fit.separated,
         objective=solver.objective(standardized),
-        nobs=len(fit.eta),
+        nobs=len(data.sample),
         has_offset=bool(data.sample.offset.any()),
         data=data,
         sample=datafit.sample,
@@ -92,4 +93,6 @@ def _selected(problem: Problem, coef: Solution) -> Ints:
     if problem.settings.l1_bound is None:
         slopes = np.union1d(slopes, data.free)
     slopes = slopes[problem.columns.lengths[slopes] > 0]
-    return np.append(np.zeros(int(data.intercept), dtype=int), slopes)
+    return np.append(
+        np.zeros(int(data.intercept and problem.settings.family.has_level), dtype=int), slopes
+    )

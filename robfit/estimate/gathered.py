@@ -26,6 +26,6 @@ def gathered(estimate: Estimate, data: Data, origins: Ints) -> Estimate:
         data=replace(own, sample=replace(own.sample, copies=copies)),
         sample=replace(estimate.sample.take(first), copies=copies),
         weights=np.add.reduceat(estimate.weights, first),
-        eta=estimate.eta[first],
+        eta=estimate.eta[..., first],
         cut=None if cut is None else replace(cut, rows=cut.rows[first]),
     )

@@ -97,7 +97,7 @@ class Estimate(Model):
         """The unpenalized fit on the selected columns; None if there are too many for one."""
         support = self.coef.support
         rank = len(support) + self.data.intercept + self.data.absorbed
-        if rank >= len(self.eta) or len(support) > MAX_JOINT:
+        if rank >= len(self.sample) or len(support) > MAX_JOINT:
             return None
         if not self.shrunk or self.separated:
             return Refit(self.coef, self.eta, rank, self.separated)

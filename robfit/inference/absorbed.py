@@ -8,14 +8,21 @@ import numpy as np
 from robfit.arrays import Floats, Ints
 from robfit.estimate.record import Estimate
 from robfit.inference.basis import Basis, gram
+from robfit.inference.coupled import CoupledSandwich
 from robfit.inference.sandwich import Sandwich
 from robfit.inference.satterthwaite import Clusters, Rows, root_of_inverse
 from robfit.matrix.groups import Groups
 from robfit.model.absorbing import holding_weights
 from robfit.model.refit import Refit
+from robfit.objective.coupled import CoupledFit
+from robfit.sparsity import dense
 
 
-def sandwich_for(estimate: Estimate, refit: Refit, basis: Basis, corrected: bool) -> Sandwich:
+def sandwich_for(
+    estimate: Estimate, refit: Refit, basis: Basis, corrected: bool
+) -> Sandwich | CoupledSandwich:
+    if isinstance(estimate.datafit, CoupledFit):
+        return CoupledSandwich.of(estimate.datafit, refit.eta, dense(basis.rows(estimate.data.x)))
     plain, groups = Sandwich.of(estimate, refit, basis, corrected), estimate.data.groups
     if groups is None:
         return plain

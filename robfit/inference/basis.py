@@ -22,13 +22,21 @@ class Basis:
     numbers: Ints  # as in a Solution
     centre: Floats
     spread: Floats
+    effects: Floats | None = None  # from a column's coefficients to those of the classes shown
 
     @classmethod
     def of(cls, estimate: Estimate, numbers: Ints) -> Self:
         """The rare columns of a sparse design are not centred, so that they stay sparse."""
         centre, spread = estimate.columns.centre[numbers], estimate.columns.spread[numbers]
         rare = issparse(estimate.data.x) & (np.abs(centre) < spread)
-        return cls(numbers, centre * ~rare, spread)
+        classes = estimate.family.classes
+        effects = None if classes is None else classes.effects[classes.shown]
+        return cls(numbers, centre * ~rare, spread, effects)
+
+    @property
+    def depth(self) -> int:
+        """How many coefficients each column has. They stand side by side."""
+        return 1 if self.effects is None else self.effects.shape[1]
 
     @property
     def slopes(self) -> Ints:
@@ -55,10 +63,11 @@ class Basis:
 
     def to_data(self, coefs: Floats) -> Floats:
         """Coefficients in this basis, a set to a row, in the data's units."""
-        coefs = coefs / self.spread
+        each = coefs.reshape(len(coefs), len(self.numbers), self.depth) / self.spread[:, None]
         if len(self.slopes) < len(self.numbers):
-            coefs[:, 0] -= coefs @ self.centre
-        return coefs
+            each[:, 0] -= np.tensordot(each, self.centre, (1, 0))
+        each = each if self.effects is None else each @ self.effects.T
+        return each.reshape(len(coefs), each.shape[1] * each.shape[2])
 
     def from_data(self, coef: Floats) -> Floats:
         """The inverse of `to_data`, for one set."""
@@ -70,7 +79,7 @@ class Basis:
     @property
     def contrasts(self) -> Floats:
         """For each coefficient in the data's units, the row of the basis that gives it."""
-        return self.to_data(np.eye(len(self.numbers))).T
+        return self.to_data(np.eye(len(self.numbers) * self.depth)).T
 
 
 def quadratic(z: Stored, matrix: Floats) -> Floats:

@@ -12,6 +12,7 @@ from robfit.estimate.record import Estimate
 from robfit.inference.absorbed import sandwich_for
 from robfit.inference.basis import Basis, largest, quadratic
 from robfit.inference.clusters import crossed, ways
+from robfit.inference.sandwich import Sandwich
 from robfit.inference.satterthwaite import Law, RowsLaw, Units
 from robfit.model.refit import Refit
 from robfit.sparsity import Stored, blocks
@@ -31,7 +32,7 @@ class Wald:
 
     kind: str
     clusters: int  # their number, in the way that has fewer; 0 for independent rows
-    numbers: Ints  # as in a Solution
+    numbers: Ints  # as in a Solution; for classes, once for each that is shown
     coef: Floats
     basis: Basis  # of the columns that are not aliased
     inner: Floats  # the covariance in that basis
@@ -40,6 +41,7 @@ class Wald:
     freedom: float = np.inf  # of every t reference, unless each contrast has its own by `law`
     law: Law | RowsLaw | None = None
     ways: tuple["Wald", ...] = ()  # under two-way clustering, each way by itself
+    level: float = 0.0  # the constant in the refit's eta, if the family has no intercept
 
     @classmethod
     def of(cls, estimate: Estimate, kind: str = "sandwich", asymptotic: bool = False) -> Self:
@@ -50,25 +52,30 @@ class Wald:
             raise InputError(
                 'kind="model" takes the rows as independent: drop it, or give cluster=False.'
             )
-        numbers, refit = estimate.selected, estimate.refit()
+        columns, refit, family = estimate.selected, estimate.refit(), estimate.family
+        numbers = family.repeated(columns)
         if refit is None or refit.separated:
             nothing = Basis.of(estimate, numbers[:0]), np.empty((0, 0)), np.empty((0, 0))
             unknown = np.full(len(numbers), np.nan)
             return cls(kind, count, numbers, unknown, *nothing, _obstacle(estimate, refit))
-        coef, aliased = refit.coef.at(numbers), estimate.shrunk and refit.rank < len(numbers)
-        used = numbers[(coef != 0) | (numbers == 0) | (not aliased)]
+        coef = family.reported(refit.coef.at(columns))
+        aliased = estimate.shrunk and refit.rank < len(columns) + (not family.has_level)
+        used = columns[np.isin(columns, refit.coef.support) | (columns == 0) | (not aliased)]
+        level = 0.0 if family.has_level else refit.coef.at(np.zeros(1, dtype=int)).item()
         basis = Basis.of(estimate, np.setdiff1d(used, estimate.held(refit.coef)))
         small, known = kind == "sandwich" and not asymptotic, (kind, count, numbers, coef, basis)
         sandwich = sandwich_for(estimate, refit, basis, small)
         if kind == "model":
             estimated = estimate.family.has_scale and estimate.settings.scale is None
             freedom = estimate.nobs - sandwich.rank if estimated and not asymptotic else np.inf
-            return cls(*known, *sandwich.model(), freedom=freedom)
+            return cls(*known, *sandwich.model(), freedom=freedom, level=level)
 
         def wald(inner: Floats, units: Units | None = None) -> Any:
             freedom = count - 1 if count and not asymptotic else np.inf
-            law = RowsLaw(units, sandwich.root, inner, basis.contrasts) if small and units else None
-            return cls(*known, inner, sandwich.bread[1], freedom=freedom, law=law)
+            law = None
+            if small and units and isinstance(sandwich, Sandwich):
+                law = RowsLaw(units, sandwich.root, inner, basis.contrasts)
+            return cls(*known, inner, sandwich.bread[1], freedom=freedom, law=law, level=level)
 
         if not codes:
             return wald(*sandwich.hc3()) if kind == "sandwich" else wald(sandwich.hc0())
@@ -98,6 +105,21 @@ class Wald:
     @property
     def _used(self) -> Bools:
         return np.isin(self.numbers, self.basis.numbers)
+
+    @property
+    def columns(self) -> Ints:
+        """`numbers`, each once."""
+        return np.unique(self.numbers)
+
+    @property
+    def independent(self) -> Bools:
+        """False for the last class's coefficients, if they follow from the others'."""
+        shown = len(self.numbers) // max(len(self.columns), 1)
+        return np.arange(len(self.numbers)) % max(shown, 1) < self.basis.depth
+
+    def eta(self, x: Stored) -> Floats:
+        """The refit's, without an offset. x holds its columns."""
+        return x @ self.coef[self.numbers > 0] + self.coef[self.numbers == 0].sum() + self.level
 
     def variances(self, z: Stored) -> Floats:
         """Of the linear predictor at these rows of the basis."""

@@ -15,6 +15,8 @@ from robfit.inference.influence import Expansion
 from robfit.inference.outliers import Outliers, r_squared
 from robfit.matrix.solution import Solution
 from robfit.model.refit import Refitter
+from robfit.objective.coupled import CoupledFit
+from robfit.objective.coupled.concordance import concordance
 from robfit.objective.datafits import datafit_for
 from robfit.objective.glm import GLMFamily
 from robfit.objective.glm.counts import saturated
@@ -30,6 +32,8 @@ class Goodness:
     r_squared: float
     nobs: int
     outliers: int
+    events: float | None = None  # the n of the BIC, if it is not `nobs`
+    concordance: float | None = None
 
     @classmethod
     def of(cls, estimate: Estimate) -> Self:
@@ -39,6 +43,8 @@ class Goodness:
             estimate.settings.loss.robust,
         )
         flagged = Outliers(estimate).flagged
+        if isinstance(estimate.datafit, CoupledFit):
+            return cls._coupled(estimate, estimate.datafit, flagged)
         copies = family.split(sample.weights)[1] if isinstance(family, GLMFamily) else 1
         scale = family.scale * estimate.sample.spread
         cap = copies * (OUTLIER_CUTOFF * scale) ** 2 if robust else np.inf
@@ -50,19 +56,35 @@ class Goodness:
         loglik = _loglik(estimate, deviance)
         return cls(deviance, loglik, parameters, share, estimate.nobs, int(flagged.sum()))
 
+    @classmethod
+    def _coupled(cls, estimate: Estimate, datafit: CoupledFit, flagged: Bools) -> Self:
+        """A row pays the cap for as much of it as is rejected."""
+        sample, eta, family = datafit.sample, estimate.eta, datafit.family
+        rejected = (1 - datafit.robustness_weights(eta)) @ (sample.weights * sample.copies)
+        cap, left = OUTLIER_CUTOFF**2 * float(rejected), 2 * float(datafit.at(eta).losses.sum())
+        none = Refitter(estimate.data, np.zeros(0, dtype=int), sample.weights).fit(
+            datafit, Solution()
+        )
+        share = 1 - left / (2 * float(datafit.at(none.eta).losses.sum()))
+        statistics = left + cap, datafit.loglik(eta) - cap / 2, _coefficients(estimate), share
+        ranked = None if sample.times is None else concordance(sample, eta)
+        return cls(
+            *statistics, estimate.nobs, int(flagged.sum()), family.observations(sample), ranked
+        )
+
     @property
     def aic(self) -> float:
         return 2 * (self.parameters - self.loglik)
 
     @property
     def bic(self) -> float:
-        return float(np.log(self.nobs) * self.parameters - 2 * self.loglik)
+        return float(np.log(self.events or self.nobs) * self.parameters - 2 * self.loglik)
 
 
 def _coefficients(estimate: Estimate) -> float:
     """Their number, or for a shrunk fit the trace of its hat matrix."""
     if not estimate.shrunk:
-        return len(estimate.selected)
+        return len(estimate.selected) * estimate.family.dimensions
     expansion = Expansion.of(estimate)
     return float(expansion.curvature @ expansion.reach)
 

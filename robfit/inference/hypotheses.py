@@ -16,6 +16,7 @@ from robfit.estimate.record import Estimate
 from robfit.inference.basis import Basis
 from robfit.inference.covariance import Wald
 from robfit.inference.significance import JointTests, f_test
+from robfit.objective.families import Family
 from robfit.sparsity import dense
 
 _SPANNED = 1e-7  # the share of a column that rounding leaves
@@ -23,9 +24,9 @@ _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _EXAMPLE = 'text such as "a = b, c = 0"'
 
 
-def linear_test(wald: Wald, names: pd.Index, hypothesis: Any) -> dict[str, float]:
+def linear_test(wald: Wald, names: pd.Index, family: Family, hypothesis: Any) -> dict[str, float]:
     """`names` are by column of a Solution."""
-    contrasts, values = _parsed(hypothesis, names[wald.numbers].tolist(), names)
+    contrasts, values = _parsed(hypothesis, family.named(names[wald.numbers]).tolist(), names)
     if np.linalg.matrix_rank(contrasts) < len(contrasts):
         raise InputError(
             f"In {hypothesis!r} a constraint is empty, or follows from or contradicts the "
@@ -77,14 +78,20 @@ def _parsed(hypothesis: Any, selected: list[str], names: pd.Index) -> tuple[Floa
 
 def nested_test(wald: Wald, larger: Estimate, smaller: Estimate) -> dict[str, float]:
     """That the larger fit's linear predictor lies in the span of the smaller one's columns."""
+    larger.family.refuse("nested")
     contrasts, values = _restrictions(wald, larger, smaller)
     test = JointTests(wald).test(contrasts, values)
     if wald.kind != "model" or larger.settings.loss.robust or smaller.settings.loss.robust:
         return test
     family, refits = larger.family, (smaller.refit(), larger.refit())
     assert refits[0] is not None and refits[1] is not None
+    sample = larger.data.sample
     before, after = (
-        np.square(family.deviance_residuals(larger.data.sample, r.eta)).sum() for r in refits if r
+        family.total_deviance(sample, r.eta, np.ones(len(sample)))
+        if family.coupled
+        else np.square(family.deviance_residuals(sample, r.eta)).sum()
+        for r in refits
+        if r
     )
     drop = max(before - after, 0) / family.scale**2  # the likelihood ratio, as in R's anova
     return f_test(len(contrasts), drop, drop / len(contrasts), wald.freedom)
@@ -107,6 +114,8 @@ def _restrictions(wald: Wald, larger: Estimate, smaller: Estimate) -> tuple[Floa
             theirs.offset - ours.offset,
         ]
     )
+    if not larger.family.has_level:
+        z, inside = z - z.mean(axis=0), inside - inside.mean(axis=0)
     sizes = np.abs(z).max(axis=1, initial=1)[:, None]  # so that no far row hides the others
     z, inside = z / sizes, inside / sizes
     spans = np.linalg.lstsq(z, inside)[0]

@@ -14,7 +14,9 @@ from robfit.estimate.record import Estimate
 from robfit.inference.basis import Basis, gram, inverted, quadratic
 from robfit.matrix.solution import Solution
 from robfit.model.refit import SEPARATION_SD
+from robfit.objective.coupled import CoupledFit
 from robfit.objective.penalties import Lasso
+from robfit.objective.sample import Sample
 from robfit.sizes import MAX_JOINT
 from robfit.solvers.beliefs import Beliefs
 from robfit.solvers.propagation import FLAT
@@ -35,17 +37,27 @@ class Expansion:
         self.basis = Basis.of(estimate, np.setdiff1d(estimate.selected, estimate.held(coef)))
         self.z = self.basis.rows(data.x)
         eta = estimate.eta if coef is estimate.coef else coef.predict(data.x) + data.sample.offset
-        self.score, self.curvature = estimate.datafit.derivatives(eta)
-        k = len(self.basis.numbers)
+        datafit, self._depth = estimate.datafit, self.basis.depth
+        # M is u' diag(curvature) u, and the rows' scores are `_pulls` times `score`.
+        self.score, self.curvature = datafit.derivatives(eta)
+        self._u = self._pulls = self.z
+        if isinstance(datafit, CoupledFit):
+            local, block = datafit.at(eta), dense(self.z).T
+            (self._u, self.curvature), self.score = (
+                local.factored(block),
+                datafit.likelihood.weights,
+            )
+            self._pulls = np.where(self.score[:, None] > 0, local.row_scores(block), 0)
+        k = len(self.basis.numbers) * self._depth
         self._p1: Floats = np.zeros(k)
         self._p2 = sparse.csr_array((k, k))
         self._wall: tuple[Floats, Floats] | None = None  # the bound's normal, and how it pushes
         if estimate.separated:
-            self._add_weak_ridge(self.score @ self.z / total)
+            self._add_weak_ridge(self.score @ self._pulls / total)
         elif len(coef.support):
             if penalized:
                 self._p1, self._p2 = self._derivatives(estimate.shrinkage, coef)
-            self._add_bound(coef, self.score @ self.z / total - self._p1)
+            self._add_bound(coef, self.score @ self._pulls / total - self._p1)
 
     @classmethod
     def of(cls, estimate: Estimate) -> "Expansion":
@@ -58,6 +70,7 @@ class Expansion:
         _, theirs, ours = np.intersect1d(members, numbers, return_indices=True)
         shape = (len(numbers), len(members))
         change = sparse.csr_array((1 / self.basis.spread[ours], (ours, theirs)), shape)
+        change = sparse.kron(change, sparse.eye_array(self._depth), "csr")
         return change @ gradient, change @ hessian @ change.T
 
     def _add_weak_ridge(self, neg_gradient: Floats) -> None:
@@ -65,7 +78,9 @@ class Expansion:
         ridge = 1 / (SEPARATION_SD**2 * self._estimate.datafit.total)
         self._p1, self._p2 = (
             neg_gradient,
-            sparse.csr_array(ridge * gram(slopes, weights / weights.sum())),
+            sparse.csr_array(
+                np.kron(ridge * gram(slopes, weights / weights.sum()), np.eye(self._depth))
+            ),
         )
 
     def _add_bound(self, coef: Solution, neg_gradient: Floats) -> None:
@@ -85,7 +100,7 @@ class Expansion:
 
     @property
     def _wide(self) -> bool:
-        return bool(self.z.shape[1] > np.clip(self.z.shape[0], _MOST_DENSE, MAX_JOINT))
+        return bool(self._u.shape[1] > np.clip(self._u.shape[0], _MOST_DENSE, MAX_JOINT))
 
     @cached_property
     def _masses(self) -> Floats:
@@ -93,7 +108,7 @@ class Expansion:
 
     @cached_property
     def _hessian(self) -> Floats:
-        return gram(self.z, self._masses) + self._p2.toarray()
+        return gram(self._u, self._masses) + self._p2.toarray()
 
     @cached_property
     def _divide(self) -> Callable[[Floats], Floats]:
@@ -104,10 +119,11 @@ class Expansion:
         # Woodbury's identity. Columns without a ridge term borrow one and give it back as rows.
         estimate = self._estimate
         ridges = estimate.shrinkage.scales[estimate.columns.group_of[self.basis.numbers], -1]
+        ridges = np.repeat(ridges, self._depth)
         lent = sparse.eye_array(len(ridges), format="csr")[np.flatnonzero(ridges == 0)]
         solve = splu(sparse.csc_array(self._p2 + lent.T @ lent)).solve
         u, masses = (
-            np.vstack([dense(self.z), lent.toarray()]),
+            np.vstack([dense(self._u), lent.toarray()]),
             np.r_[self._masses, -np.ones(lent.shape[0])],
         )
         v = solve(u.T)
@@ -129,13 +145,23 @@ class Expansion:
 
     def at_data(self) -> Floats:
         sample = self._estimate.data.sample
-        return self.influence(self.z, self.score / sample.copies, sample.weights)
+        return self.influence(self._pulls, self.score / sample.copies, sample.weights)
+
+    def at_new(self, z: Stored, eta: Floats, sample: Sample) -> Floats:
+        """For new rows, with these cells of the basis and this eta."""
+        datafit = self._estimate.datafit
+        if not isinstance(datafit, CoupledFit):
+            return self.influence(z, datafit.on(sample).derivatives(eta)[0], sample.weights)
+        both = np.concatenate([self._estimate.eta, eta], axis=-1), np.vstack([dense(self.z), z]).T
+        return self.influence(
+            datafit.new_scores(*both, sample), np.ones(len(sample)), sample.weights
+        )
 
     @cached_property
     def reach(self) -> Floats:
         """How far each row's eta moves with its own score."""
-        if not issparse(self.z):
-            reach = np.einsum("ij,ij->i", self.moves(self.z), self.z)
+        if not issparse(self._u):
+            reach = np.einsum("ij,ij->i", self.moves(self._u), self._u)
         elif self._wide:
             prior = 1 / np.maximum(self._p2.diagonal(), self._masses.sum() / FLAT)
             reach = Beliefs(self.z).update(np.maximum(self._masses, 0), prior).row_variances
@@ -154,9 +180,9 @@ class Expansion:
             return float(np.linalg.eigvalsh(np.nan_to_num(self._hessian)).min(initial=np.inf))
 
         def times(vector: Floats) -> Floats:
-            return (self._masses * (self.z @ vector)) @ self.z + self._p2 @ vector
+            return (self._masses * (self._u @ vector)) @ self._u + self._p2 @ vector
 
-        start = np.cos(np.arange(self.z.shape[1]))
+        start = np.cos(np.arange(self._u.shape[1]))
         operator = LinearOperator(self._p2.shape, times, dtype=float)
         return float(eigsh(operator, 1, which="SA", v0=start, ncv=100, tol=1e-6)[0][0])
 

@@ -1,5 +1,6 @@
 """Which rows are outliers, and of what kind."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -16,13 +17,17 @@ KINDS = ("regular", "vertical", "good leverage", "bad leverage")
 class Outliers:
     def __init__(self, estimate: Estimate) -> None:
         self._estimate, sample = estimate, estimate.data.sample
+        if estimate.family.coupled:  # each row is judged by the others that count
+            sample = replace(
+                estimate.sample, kept=estimate.datafit.robustness_weights(estimate.eta)
+            )
         centre = estimate.datafit.error_centre(estimate.eta) / np.sqrt(sample.weights)
         normal_scores = estimate.datafit.family.normal_scores
         self.scores = normal_scores(sample, estimate.eta + centre)
         if (
             estimate.shrunk
             and estimate.settings.scale is None
-            and not estimate.settings.penalty.dense
+            and not (estimate.settings.penalty.dense or estimate.family.coupled)
         ):
             # The bias of shrinking widens every row's error, which makes none of them an outlier.
             held_out = normal_scores(sample, Expansion.of(estimate).held_out_eta() + centre)

@@ -12,8 +12,9 @@ from robfit.errors import InputError
 from robfit.estimate.record import Estimate
 from robfit.inference.basis import Basis, gram, inverted
 from robfit.inference.covariance import Wald
+from robfit.objective.coupled import CoupledFit
 from robfit.solvers.beliefs import Beliefs
-from robfit.sparsity import Stored
+from robfit.sparsity import Stored, dense
 
 POSTERIOR = "posterior"
 _MOST_COEFFICIENTS = 5000  # whose covariance matrix is formed
@@ -31,23 +32,36 @@ def intervals_of(estimate: Estimate, kind: str = "sandwich", asymptotic: bool = 
     basis, prior = Basis.of(estimate, numbers), assessment.prior_variances[numbers]
     z = basis.rows(estimate.data.x)
     weights = datafit.irls_weights(estimate.eta) / assessment.noise
-    known = POSTERIOR, 0, numbers, estimate.coef.at(numbers), basis
+    family = estimate.family
+    known = (
+        POSTERIOR,
+        0,
+        family.repeated(numbers),
+        family.reported(estimate.coef.at(numbers)),
+        basis,
+    )
+    level = 0.0 if family.has_level else estimate.coef.at(np.zeros(1, dtype=int)).item()
     determined = np.empty((0, len(numbers)))
     if issparse(z) and not few:  # the coefficients are taken as independent
         variances = Beliefs(z).update(weights, prior).variances
-        return WidePosterior(*known, determined, determined, prior=variances)
+        return WidePosterior(*known, determined, determined, level=level, prior=variances)
     if len(numbers) <= len(weights):
-        return Wald(*known, inverted(gram(z, weights) + np.diag(1 / prior))[0], determined)
+        coupled = isinstance(datafit, CoupledFit) and datafit.at(estimate.eta)
+        information = coupled.hessian(dense(z).T) if coupled else gram(z, weights)
+        inner = inverted(information + np.diag(np.repeat(1 / prior, basis.depth)))[0]
+        return Wald(*known, inner, inner[:0], level=level)
     z *= np.sqrt(weights)[:, None]
-    factor = np.linalg.cholesky(z * prior @ z.T + np.eye(len(z)))
-    return WidePosterior(
-        *known, solve_triangular(factor, z * prior, lower=True), determined, prior=prior
-    )
+    factor = np.linalg.cholesky(z * prior @ z.T + np.eye(len(weights)))
+    inner = solve_triangular(factor, z * prior, lower=True)
+    return WidePosterior(*known, inner, determined, level=level, prior=prior)
 
 
 @dataclass(frozen=True)
 class WidePosterior(Wald):
-    """With more columns than rows, the covariance is diag(prior) - inner' inner."""
+    """With more columns than rows, the covariance is diag(prior) - inner' inner.
+
+    Several linear predictors each have that one, and are taken as independent.
+    """
 
     prior: Floats = field(kw_only=True)
 
@@ -64,7 +78,11 @@ class WidePosterior(Wald):
             errors[0] = np.sqrt(
                 self.variances(np.append(1, -basis.centre[1:] / basis.spread[1:])[None])
             )[0]
-        return errors
+        return (
+            errors
+            if basis.effects is None
+            else np.outer(errors, np.hypot.reduce(basis.effects, axis=1)).ravel()
+        )
 
     @property
     def has_matrix(self) -> bool:
@@ -77,4 +95,5 @@ class WidePosterior(Wald):
                 f'{_MOST_COEFFICIENTS:,}. Use confint(), or penalty="scad" for few terms.'
             )
         inner = np.diag(self.prior) - self.inner.T @ self.inner
-        return self.basis.to_data(self.basis.to_data(inner).T) / np.outer(units, units)
+        each = np.kron(inner, np.eye(self.basis.depth))
+        return self.basis.to_data(self.basis.to_data(each).T) / np.outer(units, units)

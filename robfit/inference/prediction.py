@@ -25,7 +25,7 @@ _GROSS = 4.5  # in scales
 
 def confidence_bounds(wald: Wald, x: Stored, columns: Ints, offset: Floats, level: float) -> Bounds:
     """On the link scale, around the refit. x holds these `columns` of the design."""
-    eta = x @ wald.coef[wald.numbers > 0] + wald.coef[wald.numbers == 0].sum() + offset
+    eta = wald.eta(x) + offset
     z = wald.basis.rows(x, columns)
     stretch, freedom = wald.reference(z)
     reach = critical_value(level, freedom) * stretch * np.sqrt(wald.variances(z))
@@ -61,6 +61,9 @@ class Forecast:
             errors, spread = _errors(estimate, expansion.held_out_eta(), 0)
             usual = float(np.median(np.square(expansion.z @ root).sum(axis=1)))
         return cls(errors, centre, n - 1, None, expansion.basis, root, usual, spread)
+
+    def without_rows(self) -> Self:
+        return replace(self, wald=self.wald and self.wald.without_rows())
 
     def bounds(
         self, x: Stored, columns: Ints, eta: Floats, weights: Floats, level: float

@@ -84,5 +84,7 @@ def term_tests(design: Design, wald: Wald) -> dict[str, Any]:
     """For each selected term, the test that its coefficients are all 0, given the other terms."""
     term_of, tests = np.append(-1, design.term_of)[wald.numbers], JointTests(wald)
     terms, identity = np.unique(term_of[term_of >= 0]), np.eye(len(term_of))
-    rows = [tests.test(identity[(term_of == term) & tests.known]) for term in terms]
+    rows = [
+        tests.test(identity[(term_of == term) & tests.known & wald.independent]) for term in terms
+    ]
     return {"terms": terms} | {name: np.array([row[name] for row in rows]) for name in TEST_COLUMNS}

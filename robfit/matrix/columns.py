@@ -41,6 +41,8 @@ class Standardization:
         return len(self.starts) <= len(self)
 
     def group_sums(self, values: np.ndarray) -> np.ndarray:
+        """Over each group's columns, and over the linear predictors if there are several."""
+        values = values if values.ndim == 1 else values.sum(axis=0)
         return np.add.reduceat(values, self.starts[:-1]) if self.grouped else values
 
     def groups_in(self, columns: Ints) -> Ints:
@@ -64,14 +66,14 @@ class Standardization:
         values = own.copy()
         for block, lower, regression in self._nested(columns):
             values[lower] -= regression @ own[block]
-        values /= self.spread[columns]
-        values[0] -= values @ self.centre[columns]
+        values = values.T / self.spread[columns]
+        values[..., 0] -= values @ self.centre[columns]
         return Solution(columns, values, solution.lam, solution.converged)
 
     def from_data(self, solution: Solution) -> Solution:
         columns, values = self._whole_groups(solution)
-        values[0] += values @ self.centre[columns]
-        values = self._own(columns, values * self.spread[columns])
+        values[0] += self.centre[columns] @ values
+        values = self._own(columns, (values.T * self.spread[columns]).T).T
         return replace(solution, columns=columns, values=values * (self.lengths[columns] > 0))
 
     def basis(self, columns: Ints) -> Floats:
@@ -86,9 +88,10 @@ class Standardization:
         return np.fromiter(dict.fromkeys(chain(groups, *lower)), dtype=int)
 
     def _whole_groups(self, solution: Solution) -> tuple[Ints, Floats]:
+        """The coefficients have a row for each column."""
         groups = self.groups_in(np.concatenate(([0], solution.support)))
         columns = self.members(self.with_margins(groups))[0]
-        return columns, solution.dense(len(self))[columns]
+        return columns, solution.dense(len(self)).T[columns]
 
     def _own(self, columns: Ints, values: Floats) -> Floats:
         for block, lower, regression in self._nested(columns):

@@ -24,12 +24,12 @@ class Dense(Matrix):
     def cells(self) -> Floats:
         return self.z.T
 
-    def correlate(self, values: Floats, columns: Ints | None = None, factor: float = 1.0) -> Floats:
+    def _correlate(self, values: Floats, columns: Ints | None, factor: float) -> Floats:
         if columns is None:
             return self.z @ values * factor
         return kernels.correlate(self.z, columns, values, factor)
 
-    def combine(self, columns: Ints, coef: Floats, base: Floats) -> Floats:
+    def _combine(self, columns: Ints, coef: Floats, base: Floats) -> Floats:
         return kernels.combine(self.z, columns, coef, base)
 
     def update_gram(

@@ -36,13 +36,28 @@ class Matrix(ABC):
         """Do many products with so many columns cost less than factorizing their Gram matrix?"""
         return False
 
-    @abstractmethod
     def correlate(self, values: Floats, columns: Ints | None = None, factor: float = 1.0) -> Floats:
-        """factor Z[:, columns]' values."""
+        """factor Z[:, columns]' values, for one vector of values or for each of several."""
+        if values.ndim == 1:
+            return self._correlate(values, columns, factor)
+        return np.array([self._correlate(v, columns, factor) for v in np.ascontiguousarray(values)])
+
+    def combine(self, columns: Ints, coef: Floats, base: Floats) -> Floats:
+        """base + Z[:, columns] coef, likewise."""
+        if coef.ndim == 1:
+            return self._combine(columns, coef, base)
+        zeros = np.zeros(self.rows)
+        return base + [self._combine(columns, each, zeros) for each in np.ascontiguousarray(coef)]
+
+    def squares(self, weights: Floats, columns: Ints) -> Floats:
+        """About the diagonal of Z[:, columns]' diag(weights) Z[:, columns]."""
+        return np.full(len(columns), weights.sum())
 
     @abstractmethod
-    def combine(self, columns: Ints, coef: Floats, base: Floats) -> Floats:
-        """base + Z[:, columns] coef."""
+    def _correlate(self, values: Floats, columns: Ints | None, factor: float) -> Floats: ...
+
+    @abstractmethod
+    def _combine(self, columns: Ints, coef: Floats, base: Floats) -> Floats: ...
 
     @abstractmethod
     def update_gram(

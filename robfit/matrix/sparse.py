@@ -1,6 +1,8 @@
 """The products of a design that is nearly all zeros."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -31,13 +33,20 @@ class Sparse(Matrix):
     def favours_products(self, columns: int) -> bool:
         return columns > _FEW_COLUMNS
 
-    def correlate(self, values: Floats, columns: Ints | None = None, factor: float = 1.0) -> Floats:
+    def _correlate(self, values: Floats, columns: Ints | None, factor: float) -> Floats:
         columns = np.arange(self.mixing.shape[1]) if columns is None else columns
         return factor * _correlate(*parts(self.entries), *parts(self.mixing), columns, values)
 
-    def combine(self, columns: Ints, coef: Floats, base: Floats) -> Floats:
+    def _combine(self, columns: Ints, coef: Floats, base: Floats) -> Floats:
         mixed = _combine(*parts(self.mixing), columns, coef, np.zeros(self.mixing.shape[0]))
         return _combine(*parts(self.entries), np.arange(len(mixed)), mixed, base.copy())
+
+    @cached_property
+    def _squares(self) -> Any:
+        return with_values(self.entries, np.square(self.entries.data))
+
+    def squares(self, weights: Floats, columns: Ints) -> Floats:
+        return (weights @ self._squares)[columns]
 
     def _factors(self, columns: Ints | None) -> tuple[Any, Any]:
         """The entries and the mixing of some columns; the latter as an array if it is that full."""
@@ -69,18 +78,18 @@ class Sparse(Matrix):
         self.mixing.data[np.repeat(cleared, np.diff(self.mixing.indptr))] = 0
 
     def entry_levels(self, starts: Ints, inverse_slopes: Floats) -> "ExactLevels":
-        return ExactLevels(self, starts, inverse_slopes, np.zeros(len(inverse_slopes)))
+        return ExactLevels(self.correlate, starts, inverse_slopes, np.zeros(len(inverse_slopes)))
 
 
 @dataclass
 class ExactLevels:
-    matrix: Matrix
+    correlate: Callable[[Floats], Floats]
     starts: Ints
     inverse_slopes: Floats
     sizes: Floats
 
     def update(self, score: Floats, outside: Bools, level: float) -> None:
-        squares = np.square(self.matrix.correlate(score))
+        squares = np.square(self.correlate(score))
         self.sizes = np.sqrt(np.add.reduceat(squares, self.starts[:-1])) * self.inverse_slopes
 
 

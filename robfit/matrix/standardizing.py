@@ -107,14 +107,11 @@ class _Entries:
     def __init__(self, x: Any, shares: Floats, intercept: bool, excluded: Ints) -> None:
         n, p = x.shape
         self._shares, self._equal = shares, np.full(n, 1 / n)
-        sizes = np.zeros(p)
-        np.maximum.at(sizes, sparsity.by_entry(x, np.arange(p)), np.abs(x.data))
-        unit = np.exp2(np.frexp(sizes)[1].clip(-1000, 1000)) ** (
-            np.abs(np.log10(sizes + (sizes == 0))) > 100
-        )
-        x = sparsity.with_values(
-            x, x.data / sparsity.by_entry(x, unit)
-        )  # so that squares are finite
+        sizes, counted = np.zeros(p), np.abs(x.data) * (shares[x.indices] > 0)
+        np.maximum.at(sizes, sparsity.by_entry(x, np.arange(p)), counted)
+        unit = np.where((sizes > 1e100) | ((sizes > 0) & (sizes < 1e-100)), sizes, 1)
+        scaled = x.data / sparsity.by_entry(x, unit)  # so that their squares are finite
+        x = sparsity.with_values(x, np.clip(scaled, -1e150, 1e150))
         centre, variance = sparsity.moments(x, shares, intercept)
         overall, total = sparsity.moments(x, self._equal, intercept)
         flat = variance <= 1e-26 * centre**2

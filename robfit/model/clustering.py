@@ -45,9 +45,10 @@ class SharedErrors:
         self._between = between_shares(codes, columns.matrix.cells, information)
 
     def _gains(self, score: Floats) -> Floats:
-        variances, sums = _VARIANCES[:, None] / self._usual, np.bincount(self._codes, score)
+        sums = np.array([np.bincount(self._codes, each) for each in np.atleast_2d(score)])
+        variances, squares = _VARIANCES[:, None] / self._usual, np.square(sums).sum(axis=0)
         ratios = variances * self._sizes
-        return np.sum(variances * sums**2 / (1 + ratios) - np.log1p(ratios), axis=1)
+        return np.sum(variances * squares / (1 + ratios) - len(sums) * np.log1p(ratios), axis=1)
 
     def design_effects(self, score: Floats) -> Floats:
         """By what share each group's score varies more than under independence."""

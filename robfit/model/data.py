@@ -47,9 +47,8 @@ class Data:
         units: Ints | None = None,
         clusters: Ints | None = None,
     ) -> Self:
-        rows = np.asarray(design.index)
-        response = Response(design.y, design.weights, design.response, design.y_levels, rows)
-        sample = Sample.plain(*settings.family.checked(response), design.offset)
+        family = settings.family
+        sample = family.sample(response_of(design), design.offset)
         if design.frequencies is not None:
             sample = replace(sample, copies=design.frequencies)
         p = design.x.shape[1]
@@ -63,7 +62,8 @@ class Data:
         for name in settings.unpenalized:
             factors[groups_named(design, starts, "unpenalized", name)] = 0
         excluded = np.zeros(0, dtype=int)
-        data = cls(design.x, sample, design.intercept, starts, factors, excluded, units, clusters)
+        intercept = design.intercept or not family.has_level  # which then only centres eta
+        data = cls(design.x, sample, intercept, starts, factors, excluded, units, clusters)
         data = replace(data, layout=Layout.of(design))
         if settings.limits is not None:
             data = replace(data, **_limited(data, design, settings.limits))
@@ -158,6 +158,14 @@ class Data:
             for group in np.flatnonzero(touched).tolist()
         ]
         return np.unique(np.concatenate([self.columns_of(touched), *lower]))
+
+
+def response_of(design: Design) -> Response:
+    rows, strata = (
+        np.asarray(design.index),
+        None if design.strata is None else design.strata.codes[0],
+    )
+    return Response(design.y, design.weights, design.response, design.y_levels, rows, strata)
 
 
 def _margins(data: Data, design: Design) -> dict[int, Ints]:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import coo_array, issparse
 
 from robfit.arrays import Ints
 from robfit.design.record import Design
@@ -38,7 +38,7 @@ def tabulated(design: Design, family: Family) -> Design:
     Such a table lists the classes side by side, for each combination of the predictors.
     """
     y, weights = design.y, design.weights
-    classes = family.separable and y.ndim == 1 and np.isin(y, (0, 1)).all()
+    classes = y.ndim == 1 and (np.isin(y, (0, 1)).all() or family.coupled) and family.separable
     if not classes or design.frequencies is not None or np.any(weights % 1) or weights.max() == 1:
         return design
     direction = np.sqrt(np.pi + np.arange(design.x.shape[1]))
@@ -47,10 +47,11 @@ def tabulated(design: Design, family: Family) -> Design:
     else:  # a matrix product may round equal rows differently
         keys = sum((column * by for column, by in zip(design.x.T, direction, strict=True)), 0 * y)
     pattern = np.unique(keys + design.offset, return_inverse=True)[1]
-    cells = np.array([np.bincount(pattern, y), np.bincount(pattern, 1 - y)])
-    paired = np.mean(cells[0, pattern] * cells[1, pattern] > 0) > 0.5
+    codes = np.unique(y, return_inverse=True)[1]
+    cells = coo_array((np.ones(len(y)), (codes, pattern))).toarray()
+    paired = np.mean(np.count_nonzero(cells, axis=0)[pattern] > 1) > 0.5
     listed = cells.max() == 1 or (len(y) <= _SMALL_TABLE and np.ptp(weights) and cells.max() <= 8)
-    if not (np.array_equal(*cells) or (paired and listed)):
+    if not ((len(cells) > 1 and np.all(cells == cells[0])) or (paired and listed)):
         return design
     note = f"The weights are read as the counts of a table of {weights.sum():,.0f} observations."
     notes = (*design.notes, note)

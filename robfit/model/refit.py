@@ -8,6 +8,7 @@ from robfit.arrays import Floats, Ints
 from robfit.matrix.solution import Solution
 from robfit.matrix.standardizing import standardize
 from robfit.model.data import Data
+from robfit.objective.coupled import CoupledFit
 from robfit.objective.datafit import DataFit
 from robfit.objective.penalties import Ridge
 from robfit.solvers.base import EXACT
@@ -67,8 +68,13 @@ class Refitter:
         if datafit.family.linear or not self.rank:
             return fit
         used = np.flatnonzero(self._columns.lengths)
-        curvature = datafit.expected(fit.eta)[0] / datafit.family.information_unit(datafit.sample)
-        information = self._columns.gram(used, np.fmin(curvature, _AMPLE))
+        if isinstance(datafit, CoupledFit):
+            information = datafit.hessian(fit.eta, self._columns.matrix.block(used))
+        else:
+            unit = datafit.family.information_unit(datafit.sample)
+            information = self._columns.gram(
+                used, np.fmin(datafit.expected(fit.eta)[0] / unit, _AMPLE)
+            )
         if np.linalg.eigvalsh(np.nan_to_num(information))[0] > _NO_INFORMATION:
             return fit
         return replace(self.stabilized(datafit, fit.coef, EXACT), separated=True)

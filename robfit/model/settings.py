@@ -46,6 +46,9 @@ class Settings:
         require_number("seed", self.seed, ends="[)", whole=True)
         if self.l1_bound is not None:
             require_number("l1_bound", self.l1_bound, ends="(]")
+        for name in ("limits", "l1_bound"):
+            if getattr(self, name) is not None:
+                self.family.refuse(name)
         if self.limits is not None and self.l1_bound is not None:
             raise InputError("limits and l1_bound cannot be held together: drop one of them.")
         if self.limits is not None and not isinstance(self.loss, SmoothLoss):

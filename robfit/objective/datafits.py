@@ -5,11 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from robfit.errors import InputError
+from robfit.objective.coupled import CoupledFamily, CoupledFit
 from robfit.objective.datafit import DataFit
 from robfit.objective.families import Family, Gaussian
 from robfit.objective.glm import Binomial, GLMFamily
 from robfit.objective.glm.weighted import WeightedFit
-from robfit.objective.losses import Loss, SmoothLoss, TailWeighted
+from robfit.objective.losses import Classical, Loss, SmoothLoss, TailWeighted
 from robfit.objective.quantile import Quantile, QuantileFit
 from robfit.objective.sample import Sample
 from robfit.objective.smooth import smooth_fit
@@ -32,6 +33,14 @@ def datafit_for(family: Family, loss: Loss, sample: Sample) -> DataFit:
             f"The residuals are too large to square (the response reaches "
             f"{np.abs(sample.y).max():.3g}). Rescale it, or use a robust loss."
         )
+    if isinstance(family, CoupledFamily):
+        if not isinstance(loss, Classical):
+            raise InputError(
+                f"loss={loss!r} does not suit the {type(family).__name__} family, whose rows have "
+                'no residual for it to bound or trim. Use the default, loss="auto", which rejects '
+                'improbable rows, or "classical".'
+            )
+        return CoupledFit(family, loss, sample)
     families = {kind: make for losses, kind, make in _DATAFITS if isinstance(loss, losses)}
     for kind, make in families.items():
         if isinstance(family, kind) and (family.linear or kind is not Gaussian):

@@ -3,9 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Self
+from itertools import cycle
+from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 
 from robfit.arrays import Bools, Floats, Ints
 from robfit.errors import InputError, one_of
@@ -27,6 +29,29 @@ class Response:
     name: str
     levels: tuple[Hashable, ...] | None  # if values are the codes of labels
     rows: np.ndarray  # the rows' labels
+    strata: Ints | None = None
+
+
+@dataclass(frozen=True)
+class Classes:
+    """Turns a term's coefficients into one for each class."""
+
+    labels: tuple[Hashable, ...]
+    effects: Floats  # (classes, dimensions); a baseline class has a row of zeros
+
+    @property
+    def shown(self) -> Ints:
+        """Those that have coefficients to test."""
+        return np.flatnonzero(self.effects.any(axis=1))
+
+    def named(self, names: pd.Index) -> pd.Index:
+        """The names of coefficients, each of which stands once for each class that is shown."""
+        labels = cycle(self.labels[place] for place in self.shown)
+        return pd.Index([f"{name}:{label}" for name, label in zip(names, labels, strict=False)])
+
+    def of(self, values: Floats) -> Floats:
+        """Coefficients or linear predictors, with a row for each class."""
+        return self.effects @ np.broadcast_to(values, (self.effects.shape[1], values.shape[-1]))
 
 
 @dataclass(frozen=True)
@@ -39,11 +64,97 @@ class Family(Extensible, ABC):
     has_likelihood: ClassVar[bool] = True  # False if it gives only a mean and a variance
     has_scale: ClassVar[bool] = False  # is `scale` a parameter?
     separable: ClassVar[bool] = False  # can a few terms fit every row exactly, at infinity?
+    # Does a row's score depend on more than one number of its own: on other rows, or on an eta for
+    # each class? The loss's Hessian is then not diagonal, and its data fit is a `CoupledFit`.
+    coupled: ClassVar[bool] = False
+    has_level: ClassVar[bool] = True  # False if a constant added to eta changes nothing
+    ratio: ClassVar[str] = ""  # what exp(coefficient) is called, unless the link tells
+    refusals: ClassVar[dict[str, str]] = {}  # an option or method that cannot apply -> why
 
     @property
     def linear(self) -> bool:
         """Is the link the identity and the variance constant, so that eta is in y's units?"""
         return False
+
+    @property
+    def dimensions(self) -> int:
+        """How many linear predictors a row has. Several stand on the axis before the rows'."""
+        return 1
+
+    @property
+    def classes(self) -> "Classes | None":
+        """If the coefficients are reported class by class."""
+        return None
+
+    def repeated(self, by_column: Any) -> Any:
+        """Each entry once for each coefficient that its column has in a table."""
+        return by_column if self.classes is None else by_column.repeat(len(self.classes.shown))
+
+    def reported(self, values: Floats) -> Floats:
+        """Those coefficients, from the ones in a Solution."""
+        classes = self.classes
+        return values if classes is None else classes.of(values)[classes.shown].T.ravel()
+
+    def named(self, repeated: pd.Index) -> pd.Index:
+        """Their names."""
+        return repeated if self.classes is None else self.classes.named(repeated)
+
+    def refuse(self, what: str) -> None:
+        if what in self.refusals:
+            raise InputError(f"The {type(self).__name__} family takes no {self.refusals[what]}.")
+
+    def sample(self, response: Response, offset: Floats) -> Sample:
+        return Sample.plain(*self.checked(response), offset)
+
+    def surrogates(self, sample: Sample) -> "list[tuple[Family, Sample]]":
+        """Problems with one independent eta a row, whose terms and outliers are this one's."""
+        return [(self, sample)]
+
+    def working(self, sample: Sample, eta: Floats) -> tuple[Floats, Floats]:
+        """The weights and residuals of a Fisher scoring step."""
+        if self.linear:
+            return np.broadcast_to(sample.weights, eta.shape), sample.y - eta
+        mean, slope = self.mean(eta), self.mean_slope(eta)
+        variance = np.maximum(self.variance(mean), 1e-16 * mean * mean)  # a chance may round to 1
+        weights = np.nan_to_num(sample.weights * slope / variance * slope, posinf=0)
+        reach = 20 * self.link_unit(sample)
+        return weights, np.clip(np.nan_to_num((sample.y - mean) / slope), -reach, reach)
+
+    def total_deviance(self, sample: Sample, eta: Floats, kept: Floats) -> float:
+        """The classical one at unit scale, of rows that count by `kept`."""
+        counts = kept * sample.copies * sample.weights
+        return float(counts @ np.nan_to_num(self.deviance(sample.y, eta)))
+
+    def fits_all(self, sample: Sample, eta: Floats) -> bool:
+        """Is every row given its own class?"""
+        right = np.abs(sample.y - self.mean(eta)) < 0.5
+        return self.separable and bool(np.all(right & (sample.y % 1 == 0)))
+
+    def completed(self, sample: Sample, eta: Floats) -> Self:
+        """With what follows from the final fit, and the estimation did not need."""
+        return self
+
+    def observations(self, sample: Sample) -> float:
+        """The n of the BIC."""
+        return sample.count
+
+    def reasons(self, sample: Sample, eta: Floats, scores: Floats) -> dict[str, Any]:
+        """More columns for a table of outliers."""
+        if (classes := self.classes) is None:
+            return {}
+        labels = pd.Index(classes.labels)
+        return {
+            "given": labels[sample.y.astype(int)],
+            "likeliest": labels[classes.of(eta).argmax(axis=0)],
+        }
+
+    def fitted(self, sample: Sample, eta: Floats) -> tuple[Floats, Floats]:
+        """The rows' expected responses, and the observed ones on the same scale."""
+        return self.mean(eta), sample.y
+
+    def for_labels(self, response: Response) -> "Family":
+        """The family, told which classes there are, if it takes any number of them."""
+        return self
 
     def for_response(self, y: Floats, weights: Floats) -> Self:
         """The family, told what form the user's response has, before that is checked."""

@@ -112,6 +112,7 @@ class Weigher:
         weights = np.min([limit.weights(x) for limit in self.limits], axis=0)
         stretch = self.kind.stretch(np.maximum(weights, _LEAST_STRETCH))
         rest: dict[str, Any] = {"spread": sample.spread, "copies": sample.copies}
+        rest |= {"times": sample.times, "strata": sample.strata}
         return WeighedSample(
             sample.y, sample.weights, sample.offset, weights, stretch, self, **rest
         )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -25,6 +25,8 @@ class Sample:
     spread: Floats | float = field(default=1.0, kw_only=True)  # a row's own scale over the fit's
     copies: Floats | float = field(default=1.0, kw_only=True)  # how many rows each stands for
     kept: Floats | None = field(default=None, kw_only=True)  # tail weights, once they are fixed
+    times: Floats | None = field(default=None, kw_only=True)  # at which y, an event, is seen
+    strata: Ints | None = field(default=None, kw_only=True)  # each with a baseline of its own
 
     @classmethod
     def plain(cls, y: Floats, weights: Floats, offset: Floats) -> Self:
@@ -43,6 +45,14 @@ class Sample:
     def take(self, rows: Ints | Bools) -> Self:
         parts = {part.name: getattr(self, part.name) for part in fields(self)}
         return replace(self, **{k: v[rows] for k, v in parts.items() if isinstance(v, np.ndarray)})
+
+    def joined(self, other: "Sample") -> "Sample":
+        """With the other's rows below its own."""
+        parts: dict[str, Any] = {}
+        for name in (part.name for part in fields(Sample) if getattr(self, part.name) is not None):
+            each = (np.broadcast_to(getattr(rows, name), len(rows)) for rows in (self, other))
+            parts[name] = np.concatenate(list(each))
+        return Sample(**parts)
 
     @cached_property
     def ties(self) -> Ties | None:

@@ -33,19 +33,22 @@ class Column:
     @classmethod
     def of(cls, design: Design, model: Model, wald: Wald, goodness: Goodness) -> Self:
         """A shrunk estimate is shown without the standard error, which is that of the refit."""
-        estimate, tests = model.coef.at(wald.numbers), coefficient_tests(wald, 0.95)
+        estimate, tests = (
+            model.family.reported(model.coef.at(wald.columns)),
+            coefficient_tests(wald, 0.95),
+        )
         centred = 1 if np.array_equal(estimate, wald.coef) else np.nan
         columns = {"estimate": estimate} | {name: centred * each for name, each in tests.items()}
         settings = {
             "Response": design.response,
-            "Family": type(model.family).__name__,
-            "Loss": type(model.settings.loss).__name__,
+            "Family": "Multinomial" if model.family.classes else type(model.family).__name__,
+            "Loss": type(model.settings.loss).__name__.replace("TailW", "Tail-w"),
             "Penalty": model.settings.penalty.label.partition(" (")[0],
             "Clusters": f"{wald.clusters:,}" if wald.clusters else "",
         }
         scale = model.family.scale if model.family.has_scale else np.nan
         numbers = (goodness.nobs, goodness.outliers, scale, goodness.r_squared, goodness.aic)
-        table = pd.DataFrame(columns, coefficient_names(design, wald.numbers))
+        table = pd.DataFrame(columns, model.family.named(coefficient_names(design, wald.numbers)))
         statistics = dict(zip(_FORMATS, numbers, strict=True))
         return cls(
             table, term_names(design, wald.numbers), settings, statistics, ratio_name(model.family)

@@ -36,14 +36,15 @@ class Description:
     @classmethod
     def of(cls, design: Design, estimate: Estimate, cells: pd.DataFrame) -> Self:
         coef = estimate.coef
-        sizes = Solution(coef.columns, coef.values * estimate.columns.spread[coef.columns])
+        values = coef.values if coef.values.ndim == 1 else np.hypot.reduce(coef.values)
+        sizes = Solution(coef.columns, values * estimate.columns.spread[coef.columns])
         return cls(_heading(design, estimate), findings(design, estimate, cells), sizes)
 
 
 def wald_summary(
     design: Design, model: Model, about: Description, wald: Wald, level: float, most: int | None
 ) -> Summary:
-    columns = {"estimate": model.coef.at(wald.numbers)}
+    columns = {"estimate": model.family.reported(model.coef.at(wald.columns))}
     if model.shrunk and wald.kind != POSTERIOR:
         columns["refit"] = wald.coef
     columns |= coefficient_tests(wald, level)
@@ -51,7 +52,8 @@ def wald_summary(
         *_wald_remarks(model, wald, columns["std_error"], len(design.names)),
         model.settings.loss.remark,
     ]
-    return _summary(design, about, wald.numbers, columns, wald.references[1], level, most, remarks)
+    found = _summary(design, about, wald.numbers, columns, wald.references[1], level, most, remarks)
+    return replace(found, names=model.family.named(found.names))
 
 
 def debiased_summary(
@@ -117,6 +119,8 @@ def _labelled(slopes: pd.Index, numbers: Ints) -> list[str]:
 
 def ratio_name(family: Family) -> str:
     """What exp(coefficient) is: a unit of eta multiplies the odds by e, or the mean, or neither."""
+    if family.ratio:
+        return family.ratio
     mean = family.mean(np.ones(1))[0]
     if np.isclose(mean, expit(1)):
         return "Odds ratio"
@@ -148,7 +152,9 @@ def _heading(design: Design, estimate: Estimate) -> list[str]:
     lines = [
         f"{kind.capitalize()}: {formula[:_LONGEST_FORMULA]}"
         + " ..." * (len(formula) > _LONGEST_FORMULA),
-        "" if family.linear else f"Family: {family.label}{_event(design)}",
+        ""
+        if family.linear
+        else f"Family: {family.label}{'' if family.classes else _event(design)}",
         f"Loss: {settings.loss.label}   Penalty: {settings.penalty.label}",
         "" if settings.leverage is None else f"Leverage weights: {settings.leverage.label}",
         "" if settings.l1_bound is None else f"Bound: sum |beta| <= {settings.l1_bound:g}",

@@ -10,6 +10,7 @@ from robfit.design.encoder import FormulaEncoder
 from robfit.design.values import label
 from robfit.estimate.record import Estimate
 from robfit.inference.outliers import KINDS, Outliers, r_squared
+from robfit.objective.coupled import CoupledFamily
 from robfit.report.concerns import concerns
 from robfit.report.wording import counted, some
 from robfit.sparsity import Stored, column
@@ -50,8 +51,13 @@ def _goodness(design: Design, estimate: Estimate, flagged: Bools) -> str:
         return f"Residual scale: {family.scale:.4g} on {rows}{explained}"
     deviance = 2 * estimate.datafit.losses(estimate.eta).sum()
     name = "Robust quasi-deviance" if robust else "Deviance"
-    fitted = counted(len(estimate.selected), "coefficient")
+    fitted = counted(len(estimate.selected) * family.dimensions, "coefficient")
     dispersion = f"   Dispersion: {family.scale**2:.4g}" if family.has_scale else ""
+    if isinstance(family, CoupledFamily):
+        name, dispersion = (
+            name.replace("quasi-", ""),
+            f"   {family.remarks(estimate.sample, estimate.eta)}",
+        )
     return f"{name}: {deviance:.5g} with {fitted} on {rows}{dispersion}"
 
 
@@ -76,7 +82,11 @@ def _uneven(estimate: Estimate) -> str:
 def _one_sided(design: Design, estimate: Estimate, outliers: Outliers) -> str:
     """Many outliers on one side move the observed mean, which the user may be after."""
     signs, sample = np.sign(outliers.scores[outliers.flagged]), estimate.sample
-    if not estimate.settings.loss.robust or abs(signs.sum()) < max(_ONE_SIDED * len(sample), 5):
+    if (
+        not estimate.settings.loss.robust
+        or estimate.family.coupled
+        or abs(signs.sum()) < max(_ONE_SIDED * len(sample), 5)
+    ):
         return ""
     means = estimate.family.mean(estimate.eta), sample.y
     fitted, observed = (np.average(values, weights=sample.weights) for values in means)

@@ -84,13 +84,14 @@ def bootstrap_intervals(
         if ways:
             centre, factor = _quantile(draws.mean(axis=1), 0.5), _widening(ways, level)
             lower, upper = (centre + factor * (limit - centre) for limit in (lower, upper))
-    names = design.names.insert(0, "(Intercept)")[columns]
+    family = estimate.family
+    names = family.named(design.names.insert(0, "(Intercept)")[family.repeated(columns)])
     _warn_if_rare(names, np.isnan(draws[:, 0]).mean(axis=0))
     return pd.DataFrame({"lower": lower, "upper": upper}, names)
 
 
 def _check_refit(estimate: Estimate) -> None:
-    terms, rows = len(estimate.coef.support), len(estimate.eta)
+    terms, rows = len(estimate.coef.support), len(estimate.sample)
     if terms + estimate.data.intercept >= 0.6 * rows:
         raise InputError(
             f"The bootstrap cannot refit {terms} terms, since a resample holds only about "
@@ -157,15 +158,18 @@ class _Bootstrap:
 
     def _values(self, selection: Estimate, copies: Ints) -> Floats:
         fitted, columns = np.setdiff1d(selection.selected, 0), self.columns
-        if len(fitted) + selection.data.intercept >= len(selection.eta):
+        if len(fitted) + selection.data.intercept >= len(selection.sample):
             raise InputError('They select as many terms as they have rows: use method="debiased".')
         data = selection.data.take(copies)
         datafit = selection.datafit.on(selection.datafit.sample.take(copies))
         refitter = Refitter(data, fitted, selection.weights[copies])
         refit = refitter.finite(datafit, refitter.fit(datafit, selection.coef))
-        values = np.tile(refit.coef.at(columns), (2, 1))
+        values = np.tile(datafit.family.reported(refit.coef.at(columns)), (2, 1))
         fitted = np.setdiff1d(fitted, refitter.aliased)
-        if (out := ~np.isin(columns, np.append(0, fitted))).any():
+        steps = (
+            "debiased" not in datafit.family.refusals
+        )  # else a term that is left out counts as 0
+        if steps and (out := ~np.isin(columns, np.append(0, fitted))).any():
             step = OneStep.at(data, datafit, refit.eta, fitted)
             added = _added(step, data, columns[out])
             values[:, out] = np.minimum(added, 0), np.maximum(added, 0)

@@ -59,6 +59,7 @@ def debiased_table(
         estimate, std_error, z, p, lower and upper; df under clusters; p_adjusted if asked for.
     """
     require_number("level", level, 0, 1)
+    estimate.family.refuse("debiased")
     adjustment = None if adjust is None else _ADJUSTMENTS[one_of("adjust", adjust, _ADJUSTMENTS)]
     columns = np.asarray(columns, dtype=int)
     with numerics():

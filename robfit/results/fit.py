@@ -57,9 +57,12 @@ from robfit.results.rows import (
     linear_predictor,
     mean_bounds,
     on_scale,
+    predicted,
     prior_weights,
     refuse_without_rows,
     rows_of,
+    strata_of,
+    survival_frame,
     term_frame,
     with_effects,
 )
@@ -82,7 +85,9 @@ class Fit(Result):
     Attributes
     ----------
     coef, penalized_coef : Series
-        All coefficients, in the data's units. They differ only in a relaxed fit.
+        All coefficients, in the data's units. They differ only in a relaxed fit. Under the
+        multinomial family they are frames with a column for each class, and so are `fitted` and
+        `residuals`.
     fixed_effects : dict of Series
     support : list of str
     lam, scale, objective : float
@@ -90,6 +95,8 @@ class Fit(Result):
     nobs : int
     deviance, loglik, aic, bic, r_squared : float
         R's under the classical loss. Under a robust one, outliers have a bounded part in them.
+    concordance : float
+        Of a Cox model.
     formula : str or None
     family : Family
     penalty : Penalty
@@ -195,6 +202,13 @@ class Fit(Result):
         return self._goodness.r_squared
 
     @property
+    def concordance(self) -> float:
+        """The share of comparable pairs whose deaths a Cox model puts in the right order."""
+        if self._goodness.concordance is None:
+            raise AttributeError('Only a fit with family="cox" has a concordance.')
+        return self._goodness.concordance
+
+    @property
     def formula(self) -> str | None:
         """None for a fit to a matrix."""
         return self._design.formula
@@ -207,13 +221,17 @@ class Fit(Result):
     @property
     @numerics()
     def fitted(self) -> pd.Series:
-        """The fitted means."""
-        return self._by_row(self.family.mean(self._estimate.eta), "fitted")
+        """The fitted means; in a Cox model, the events expected in each row's time."""
+        return self._by_row(
+            self.family.fitted(self._estimate.sample, self._estimate.eta)[0], "fitted"
+        )
 
     @property
+    @numerics()
     def residuals(self) -> pd.Series:
-        """The response minus the fitted mean; for the binomial, in proportions."""
-        return self._by_row(self._estimate.data.sample.y - self.fitted.to_numpy(), "residuals")
+        """The response minus `fitted`: in proportions, or in a Cox model martingale residuals."""
+        fitted, observed = self.family.fitted(self._estimate.sample, self._estimate.eta)
+        return self._by_row(observed - fitted, "residuals")
 
     @property
     @numerics()
@@ -258,6 +276,7 @@ class Fit(Result):
         se: bool = False,
         kind: str = "sandwich",
         cluster: Any = None,
+        times: Any = None,
     ) -> pd.Series | pd.DataFrame:
         """Predict at new rows, or at the rows of the fit.
 
@@ -265,8 +284,10 @@ class Fit(Result):
         ----------
         newdata : DataFrame or array, optional
             A frame needs only the variables of the selected terms and of the offset.
-        type : {"response", "link", "class", "terms"}
-            The mean, the linear predictor, or for the binomial the likelier of the labels.
+        type : {"response", "link", "class", "terms", "risk", "survival"}
+            The mean, the linear predictor, or the likeliest label. The multinomial family has a
+            column for each class in the first two. A Cox model's mean is the "risk" beside a row
+            at the predictors' means, and "survival" has the chance to outlive each of the `times`.
             "terms" has a column for each selected term's part of the linear predictor, centred as
             in R. With the offset and `attrs["constant"]` they add up to it.
         interval : {None, "confidence", "prediction"}
@@ -284,6 +305,8 @@ class Fit(Result):
             Add the standard error of the refit's prediction.
         kind, cluster
             As for `vcov`. A prediction interval takes `cluster` only.
+        times : float or list of float, optional
+            For `type="survival"`. The default is every time at which a row of the fit died.
 
         Returns
         -------
@@ -302,7 +325,8 @@ class Fit(Result):
         0  4.9    4.1    5.8
         """
         design, columns, family = self._design, self._model.slopes, self.family
-        type = checked_type(type, family, "terms")
+        type = checked_type(type, family, "terms", "survival")
+        require(times is None or type == "survival", "times", times, 'them with type="survival"')
         interval = checked_interval(interval, type, family, se, weights)
         require_number("level", level, 0, 1)
         needs_wald = se or interval == "confidence"
@@ -321,9 +345,11 @@ class Fit(Result):
         if type == "terms":
             return term_frame(design, self._model, rows, self._means, wald)
         eta = linear_predictor(self._model.coef, rows, columns) if own is None else own
-        table = {"fit": on_scale(type, design, family, eta)}
+        if type == "survival":
+            return survival_frame(family, rows, strata_of(design, newdata, unseen), eta, times)
         if not (se or interval):
-            return pd.Series(table["fit"], rows.index, name="fit", copy=True)
+            return predicted(type, design, family, eta, rows.index, "fit")
+        table = {"fit": on_scale(type, design, family, eta)}
         if wald and se:
             table["se"] = errors_on_scale(type, family, wald, rows, columns)
         if wald and interval == "confidence":
@@ -432,7 +458,8 @@ class Fit(Result):
         log.Te             -0.35    0.08
         """
         wald = self._wald(kind, cluster).require()
-        return pd.DataFrame(wald.covariance, self._names[wald.numbers], self._names[wald.numbers])
+        names = self.family.named(self._names[wald.numbers])
+        return pd.DataFrame(wald.covariance, names, names)
 
     def confint(
         self,
@@ -498,9 +525,10 @@ class Fit(Result):
                 f"{self._names[absent[0]]!r} is not selected, so it has no Wald interval. "
                 'Use method="debiased".'
             )
-        places = np.searchsorted(wald.numbers, numbers)
+        each = len(self.family.repeated(np.zeros(1)))
+        places = (np.searchsorted(wald.numbers, numbers)[:, None] + np.arange(each)).ravel()
         bounds = {end: tests[end][places] for end in ("lower", "upper")}
-        return pd.DataFrame(bounds, self._names[numbers])
+        return pd.DataFrame(bounds, self.family.named(self._names[wald.numbers[places]]))
 
     @numerics()
     def anova(
@@ -568,7 +596,9 @@ class Fit(Result):
         True
         """
         self._estimate  # noqa: B018  (the degrees of freedom need the rows)
-        test = linear_test(self._wald(kind, cluster).require(), self._names, hypothesis)
+        test = linear_test(
+            self._wald(kind, cluster).require(), self._names, self.family, hypothesis
+        )
         return pd.DataFrame(
             test, [hypothesis if isinstance(hypothesis, str) else ", ".join(hypothesis)]
         )
@@ -627,6 +657,7 @@ class Fit(Result):
         from robfit.results.margins import Margins
 
         refuse_with_effects(self._design, "margins")
+        self.family.refuse("margins")
         link = one_of("type", type, ("response", "link")) == "link"
         estimate, (design, source), wald = self._estimate, self._as_used, self._wald(kind, cluster)
         assert source is not None
@@ -708,7 +739,8 @@ class Fit(Result):
             `residual` is in scales; in a GLM it is the normal quantile of the response's tail
             probability. `weight` is the robustness weight, and `distance` the robust distance in
             the selected columns. `kind` is "vertical", or "bad leverage" if the distance is large
-            too; the other rows are "regular" or "good leverage".
+            too; the other rows are "regular" or "good leverage". The multinomial family adds the
+            class `given` and the `likeliest`, and a Cox model whether the `time` is early or late.
 
         Examples
         --------
@@ -727,6 +759,8 @@ class Fit(Result):
             "distance": distances,
             "kind": np.array(KINDS)[kinds],
         }
+        reasons = self.family.reasons(self._estimate.sample, self._estimate.eta, outliers.scores)
+        table |= {name: values[rows] for name, values in reasons.items()}
         return pd.DataFrame(table, self._design.index[rows])
 
     def cells(self) -> pd.DataFrame:
@@ -786,7 +820,7 @@ class Fit(Result):
         else:
             refuse_with_effects(self._design, "influence")
             values, index = self._influence_at(expansion, newdata, weights, offset)
-        names = self._names[expansion.basis.numbers]
+        names = self.family.named(self._names[self.family.repeated(expansion.basis.numbers)])
         return pd.DataFrame(expansion.basis.to_data(values), index, names)
 
     def _influence_at(
@@ -802,17 +836,18 @@ class Fit(Result):
         given, prior = replace(given, x=dense(given.x)), self._prior(newdata, given, weights)
         assert given.y is not None
         known = ~np.isnan(np.column_stack([given.x, given.y, given.offset, prior])).any(axis=1)
-        values = np.full((len(prior), len(expansion.basis.numbers)), np.nan)
+        if (strata := strata_of(design, newdata, "raise")) is not None:
+            known &= strata >= 0
+            strata = strata[known]
+        values = np.full((len(prior), len(expansion.basis.numbers) * expansion.basis.depth), np.nan)
         if known.any():
             rows = NewRows(given.x[known], given.offset[known], given.index[known], given.y[known])
-            sample = checked_sample(design, estimate.datafit.family, rows, prior[known])
+            sample = checked_sample(design, estimate.datafit.family, rows, prior[known], strata)
             sample = sample if weigher is None else weigher.applied(sample, rows.x)
             if estimate.spread is not None:
                 sample = replace(sample, spread=estimate.spread(rows.x, columns))
             eta = linear_predictor(estimate.coef, rows, columns)
-            score = estimate.datafit.on(sample).derivatives(eta)[0]
-            z = expansion.basis.rows(rows.x, columns)
-            values[known] = expansion.influence(z, score, sample.weights)
+            values[known] = expansion.at_new(expansion.basis.rows(rows.x, columns), eta, sample)
         return values, given.index
 
     @numerics()
@@ -858,7 +893,8 @@ class Fit(Result):
             those of counts and classes. "influence" shows how one more row moves each of the
             largest coefficients. "overview" is a figure with all but the last.
             "effects" is a figure of each selected variable's effect, with its band and the partial
-            residuals. "cells" maps the filled and the replaced cells.
+            residuals. "cells" maps the filled and the replaced cells. "survival" has a Cox model's
+            curves at low, middle and high risk, or for each stratum, beside Kaplan and Meier's.
         ax : matplotlib Axes, optional
             Where to draw. The default is a new figure.
         labels : int, optional
@@ -925,7 +961,9 @@ class Fit(Result):
         formula = " ".join((self.formula or f"{self._design.response} ~ X").split())
         formula = formula if len(formula) <= 40 else formula[:37] + "..."
         parts = (options.family, options.loss, options.penalty)
-        kinds = ", ".join(part.__class__.__name__ for part in parts)
+        kinds = ", ".join(part.__class__.__name__ for part in parts).replace(
+            "TwoClasses", "Multinomial"
+        )
         return (
             f"<robfit.Fit: {formula}; {kinds}; {size:,} of {len(self._design.names):,} columns, "
             f"{self.nobs:,} rows, lambda = {self.lam:.4g}>"
@@ -1033,7 +1071,7 @@ class Fit(Result):
             "term_tests": self._term_tests if self._sandwich.has_matrix else {},
             "goodness": self._goodness,
             "means": self._means,
-            "forecast": self._forecast,
+            "forecast": None if self.family.coupled else self._forecast.without_rows(),
             "description": self._description,
             "gaps": self._gaps,
         }
@@ -1060,10 +1098,14 @@ class Fit(Result):
         )
 
     def _by_name(self, coef: Solution, name: str) -> pd.Series:
-        values = coef.dense(len(self._names))
-        return pd.Series(values[self._first :], self._names[self._first :], name=name)
+        values, names = coef.dense(len(self._names))[..., self._first :], self._names[self._first :]
+        if (classes := self.family.classes) is not None:
+            return pd.DataFrame(classes.of(values).T, names, list(classes.labels))
+        return pd.Series(values, names, name=name)
 
     def _by_row(self, values: Floats, name: str) -> pd.Series:
+        if (classes := self.family.classes) is not None and values.ndim > 1:
+            return pd.DataFrame(values.T, self._design.index, list(classes.labels))
         return pd.Series(values, self._design.index, name=name, copy=True)
 
 

@@ -17,7 +17,7 @@ from robfit.inference.cells import labelled_cells, replaced_cells
 from robfit.matrix.solution import Solution
 from robfit.parallel import numerics
 from robfit.report.concerns import path_concerns
-from robfit.results.rows import checked_type, linear_predictor, on_scale, rows_of
+from robfit.results.rows import checked_type, linear_predictor, predicted, rows_of
 from robfit.results.saved import Result
 from robfit.screen.new_rows import NewGaps
 from robfit.sparsity import Stored
@@ -68,9 +68,12 @@ class Path(Result):
     @property
     def coef(self) -> pd.DataFrame:
         """A row for each lambda and a column for each coefficient, in the data's units."""
-        values = np.array([coef.dense(len(self._names)) for coef in self._coefs])
+        family, numbers = self._trace.family, np.arange(self._first, len(self._names))
+        values = np.array([family.reported(coef.at(numbers)) for coef in self._coefs])
         lams = pd.Index(self.lams, name="lam")
-        return pd.DataFrame(values[:, self._first :], lams, self._names[self._first :], copy=False)
+        return pd.DataFrame(
+            values, lams, family.named(self._names[family.repeated(numbers)]), copy=False
+        )
 
     @property
     def sizes(self) -> Ints:
@@ -121,7 +124,7 @@ class Path(Result):
         Returns
         -------
         DataFrame
-            A row for each input row and a column for each lambda.
+            A row for each input row and a column for each lambda, or for each lambda and class.
 
         Examples
         --------
@@ -138,8 +141,8 @@ class Path(Result):
         has_offset = bool(design.offset.any())
         rows = rows_of(design, newdata, columns, offset, has_offset, unseen=unseen, gaps=self._gaps)
         etas = (linear_predictor(coef, rows, columns) for coef in self._coefs)
-        values = {place: on_scale(kind, design, family, eta) for place, eta in enumerate(etas)}
-        return pd.DataFrame(values, rows.index).set_axis(pd.Index(self.lams, name="lam"), axis=1)
+        each = [predicted(kind, design, family, eta, rows.index, "fit") for eta in etas]
+        return pd.concat(each, axis=1, keys=pd.Index(self.lams, name="lam"))
 
     def cells(self) -> pd.DataFrame:
         """The gaps that were filled, as in `Fit.cells` but by the columns of the design.

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
 from robfit.arrays import Floats, Ints
 from robfit.design import Design, NewRows
@@ -16,10 +17,12 @@ from robfit.estimate.record import Model
 from robfit.inference.covariance import Wald
 from robfit.inference.terms import term_errors, term_parts
 from robfit.matrix.solution import Solution
+from robfit.objective.coupled import Cox
 from robfit.objective.families import Family, Response
 from robfit.objective.glm import Binomial, QuasiBinomial
 from robfit.objective.sample import Sample
 from robfit.screen.new_rows import NewGaps
+from robfit.sizes import require_size
 from robfit.sparsity import dense
 
 
@@ -105,13 +108,24 @@ def linear_predictor(coef: Solution, rows: NewRows, columns: Ints) -> Floats:
     """At rows that hold these sorted columns of the design; NaN where one that it uses is."""
     used = np.isin(columns + 1, coef.support)
     x = rows.x if used.all() else rows.x[:, used]
-    return x @ coef.at(columns[used] + 1) + coef.values[coef.columns == 0].sum() + rows.offset
+    intercept = coef.values[..., coef.columns == 0].sum(axis=-1)
+    return (x @ coef.at(columns[used] + 1).T + intercept).T + rows.offset
 
 
 def checked_type(given: Any, family: Family, *others: str) -> str:
+    timed = not family.has_level
+    others = (*others, "risk") if timed else tuple(each for each in others if each != "survival")
     kind = one_of("type", given, ("response", "link", "class", *others))
+    kind = "response" if kind == "risk" else kind
+    if kind == "terms":
+        family.refuse("terms")
     wanted = f'"response" or "link"; the {family.label} family has no classes'
-    require(kind != "class" or isinstance(family, Binomial | QuasiBinomial), "type", given, wanted)
+    require(
+        kind != "class" or family.classes or isinstance(family, Binomial | QuasiBinomial),
+        "type",
+        given,
+        wanted,
+    )
     return kind
 
 
@@ -126,6 +140,47 @@ def on_scale(kind: str, design: Design, family: Family, eta: Floats) -> Any:
     return labels.reindex(np.where(np.isnan(eta), -1, mean > 0.5)).array
 
 
+def predicted(
+    kind: str, design: Design, family: Family, eta: Floats, index: pd.Index, name: str
+) -> Any:
+    """A Series; or a frame with a column for each class, unless the class itself is asked for."""
+    if (classes := family.classes) is None:
+        return pd.Series(on_scale(kind, design, family, eta), index, name=name, copy=True)
+    logits, labels = classes.of(eta).T, pd.Series(classes.labels)
+    if kind == "class":
+        codes = np.where(np.isnan(logits).any(axis=1), -1, logits.argmax(axis=1))
+        return pd.Series(labels.reindex(codes).array, index, name=name)
+    return pd.DataFrame(logits if kind == "link" else softmax(logits, axis=1), index, labels)
+
+
+def strata_of(design: Design, newdata: Any, unseen: str) -> Ints | None:
+    """The codes of the rows' strata, if the model has any; -1 where that of a row is unknown."""
+    if design.strata is None:
+        return None
+    assert isinstance(design.encoder, FormulaEncoder)
+    return design.strata.encoded(newdata, design.encoder.memory, unseen.lower())[0]
+
+
+def survival_frame(
+    family: Family, rows: NewRows, strata: Ints | None, eta: Floats, times: Any
+) -> pd.DataFrame:
+    """The chance that each row outlives each of the times; by default those of the deaths."""
+    assert isinstance(family, Cox) and family.baseline is not None
+    wanted = "one or more numbers that are not negative"
+    given = np.unique(family.baseline.times) if times is None else np.atleast_1d(times)
+    require(
+        given.ndim == 1 and len(given) and given.dtype.kind in "fiu" and given.min() >= 0,
+        "times",
+        times,
+        wanted,
+    )
+    require_size(len(eta), len(given))
+    codes = np.zeros(len(eta), dtype=int) if strata is None else strata
+    hazards = family.baseline.cumulative(codes[:, None], given, eta[:, None])
+    chances = np.where(codes[:, None] < 0, np.nan, np.exp(-hazards))
+    return pd.DataFrame(chances, rows.index, pd.Index(given, name="time"))
+
+
 def mean_bounds(family: Family, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
     """From bounds on eta. The inverse link turns them round, and has an infinite mean at 0."""
     means = [
@@ -136,21 +191,32 @@ def mean_bounds(family: Family, lower: Floats, upper: Floats) -> tuple[Floats, F
     return np.where(known, np.minimum(*means), np.nan), np.where(known, np.maximum(*means), np.nan)
 
 
-def checked_sample(design: Design, family: Family, rows: NewRows, weights: Floats) -> Sample:
+def checked_sample(
+    design: Design, family: Family, rows: NewRows, weights: Floats, strata: Ints | None
+) -> Sample:
     """Complete new rows as a Sample. They are checked beside the fit's, which hold every class."""
     assert rows.y is not None
     labels = np.append(np.asarray(rows.index, dtype=object), np.asarray(design.index, dtype=object))
     values, both = np.concatenate([rows.y, design.y]), np.append(weights, design.weights)
-    y, both = family.checked(Response(values, both, design.response, design.y_levels, labels))
-    return Sample.plain(y[: len(weights)], both[: len(weights)], rows.offset)
+    if design.strata is not None and strata is not None:
+        strata = np.append(strata, design.strata.codes[0])
+    response = Response(values, both, design.response, design.y_levels, labels, strata)
+    return family.sample(response, np.append(rows.offset, design.offset)).take(
+        np.arange(len(weights))
+    )
 
 
 def checked_interval(interval: Any, kind: str, family: Family, se: Any, weights: Any) -> str | None:
     """The `interval` of a prediction, if it suits the other arguments."""
     require(isinstance(se, bool | np.bool_), "se", se, "True or False")
     require(not (se and kind == "class"), "type", kind, '"response" or "link" for se=True')
+    if se or interval is not None:
+        family.refuse("interval")
+        require(kind != "survival", "type", kind, '"risk" or "link" with se or interval')
     if interval is not None:
         interval = one_of("interval", interval, ("confidence", "prediction"))
+        if interval == "prediction":
+            family.refuse("forecast")
         suits = kind == "response" or (
             kind == "link" and (interval == "confidence" or family.linear)
         )
@@ -163,7 +229,7 @@ def checked_interval(interval: Any, kind: str, family: Family, se: Any, weights:
 def errors_on_scale(kind: str, family: Family, wald: Wald, rows: NewRows, columns: Ints) -> Floats:
     """The standard errors of the refit's predictions; of its means, by the delta method."""
     errors = np.sqrt(wald.variances(wald.basis.rows(rows.x, columns)))
-    eta = rows.x @ wald.coef[wald.numbers > 0] + wald.coef[wald.numbers == 0].sum() + rows.offset
+    eta = wald.eta(rows.x) + rows.offset
     slope = 1 if kind == "link" else np.abs(family.mean_slope(np.nan_to_num(eta)))
     return np.where(np.isnan(eta), np.nan, errors * slope)
 

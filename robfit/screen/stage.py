@@ -72,8 +72,11 @@ class Screen:
             changes = np.count_nonzero(hidden != before)
             if not changes and (turn or not hidden.any()):
                 break
-            found = filler.given(base, hidden, witness.slopes(*cells_of(hidden)))
-            known = witness.information(found.along)
+            laws = [filler.given(base, hidden, each) for each in witness.slopes(*cells_of(hidden))]
+            found, known = (
+                laws[0],
+                witness.information(np.mean([law.along for law in laws], axis=0)),
+            )
             if not changes and known.min() > _SLIGHT:
                 break
             data = given

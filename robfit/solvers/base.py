@@ -9,7 +9,7 @@ from robfit.matrix.columns import Columns
 from robfit.matrix.solution import Solution
 from robfit.objective.datafit import DataFit
 from robfit.solvers.descent import violation
-from robfit.solvers.shrinkage import Shrinkage
+from robfit.solvers.shrinkage import Shrinkage, flattened
 
 EXACT = 1e-11  # tolerances on the first-order conditions, relative to a typical score
 ON_PATH = 1e-7
@@ -52,7 +52,8 @@ class Solver(ABC):
         columns, shrinkage = self.columns, self.shrinkage
         groups = np.flatnonzero(~shrinkage.barred)
         members, starts = columns.members(groups)
-        neg_gradient, coef = self._neg_gradient()[members], solution.dense(len(columns))[members]
+        neg_gradient, starts = flattened(self._neg_gradient()[..., members], starts)
+        coef = flattened(solution.at(members), starts)[0]
         return violation(
             neg_gradient, coef, starts, shrinkage.pieces, shrinkage.scales[groups], solution.lam
         )

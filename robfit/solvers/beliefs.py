@@ -53,17 +53,28 @@ class ByBeliefs(NormalModel):
 
     def posterior(self, mean: Floats, variance: Floats, noise: float) -> Posterior:
         beliefs = self._beliefs.update(self.weights / noise, variance)
-        coef = self._coef = self._mean(mean, variance, noise)
+        mean = np.broadcast_to(mean, (*self.target.shape[:-1], len(variance)))
+        origins = zip(
+            *map(np.atleast_2d, (self.target, mean, mean if self._coef is None else self._coef)),
+            strict=True,
+        )
+        solved = [self._mean(t, m, origin, variance, noise) for t, m, origin in origins]
+        coef = self._coef = np.reshape(solved, mean.shape)
         residuals, step = self.target - self.fitted(coef), coef - mean
-        squares = float(self.weights @ residuals**2)
-        deviance = squares / noise + float(step**2 @ (1 / variance)) + beliefs.volume
-        held_out = self.weights @ np.square(residuals * beliefs.inflation)
+        squares = float(np.sum(residuals**2 @ self.weights))
+        deviance = squares / noise + float(np.sum(step**2 / variance)) + self.depth * beliefs.volume
+        held_out = np.sum(np.square(residuals * beliefs.inflation) @ self.weights)
         least = (
-            LEAST_NOISE * held_out / np.count_nonzero(self.weights) * (len(coef) > len(residuals))
+            LEAST_NOISE
+            * held_out
+            / np.count_nonzero(self.weights)
+            * (len(variance) > len(self.weights))
         )
         return Posterior(coef, step / variance, beliefs.precision, squares, deviance, float(least))
 
-    def _mean(self, mean: Floats, variance: Floats, noise: float) -> Floats:
+    def _mean(
+        self, target: Floats, mean: Floats, origin: Floats, variance: Floats, noise: float
+    ) -> Floats:
         """In units in which the equations have a diagonal of 1."""
         matrix, unit = self.columns.matrix, (self._diagonal / noise + 1 / variance) ** -0.5
 
@@ -72,11 +83,10 @@ class ByBeliefs(NormalModel):
                 matrix.correlate(self.weights * fitted, self.active, 1 / noise) + coef / variance
             )
 
-        origin = mean if self._coef is None else self._coef
         equations = LinearOperator(
             (len(mean),) * 2, lambda v: pull(self.fitted(unit * v), unit * v), dtype=float
         )
-        right = pull(self.target - self.fitted(origin), mean - origin)
+        right = pull(target - self.fitted(origin), mean - origin)
         step = cg(equations, right, rtol=1e-9, atol=np.sqrt(_SHORTFALL), maxiter=_MOST_STEPS)[0]
         return origin + unit * step
 

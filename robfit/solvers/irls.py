@@ -5,7 +5,7 @@ define. The weights are the loss's curvature while steps go well. Otherwise its 
 dropped, and then it is raised towards the safe IRLS weights.
 """
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -56,7 +56,7 @@ class SmoothSolver(Solver):
             unit = datafit.family.information_unit(datafit.sample)
             self._typical = max(self._typical, 1e-3 * datafit.family.scale * np.sqrt(unit))
             sizes += datafit.family.link_unit(datafit.sample)  # the mean is rounded at eta = 0 too
-        self._noise = _ROUNDING * np.abs(self._curvature) @ sizes * self._per_row
+        self._noise = _ROUNDING * np.sum(sizes @ np.abs(self._curvature)) * self._per_row
 
     def solve(self, lam: float, tolerance: float = ON_PATH) -> Solution:
         lam, work, converged = float(lam), self._set, False
@@ -116,9 +116,10 @@ class SmoothSolver(Solver):
     @property
     def _by_products(self) -> bool:
         """Correlated columns make such steps stall, and then get their Gram matrix after all."""
-        k = len(self._set.columns)
-        favoured = self.columns.matrix.favours_products(k)
-        return favoured and (not self._proximal.stalled or min(k, len(self.eta)) > MAX_JOINT / 2)
+        k, matrix = len(self._set.columns), self.columns.matrix
+        return matrix.favours_products(k) and (
+            not self._proximal.stalled or min(k, matrix.rows) > MAX_JOINT / 2
+        )
 
     @property
     def _is_wide(self) -> bool:
@@ -133,14 +134,25 @@ class SmoothSolver(Solver):
             model = work.columns, work.starts, tangent_scales(work.coef, *tables), work.coef
             if self._by_products:
                 rest = neg_gradient, weights, tolerance, self._own_limits
-                return self._proximal.minimum(*model, *rest), weights
+                return self._proximal.minimum(*model, *rest, partial(self._bend, weights)), weights
             score = self.score * self._per_row
             return self._wide.minimum(*model, score, weights, lam, self._own_limits), weights
-        (gram, weights), coef = work.gram(weights), work.coef.copy()
+        (gram, weights), coef = self._gram(weights), work.coef.copy()
         if not self._descend(gram, neg_gradient.copy(), coef, tables, tolerance) and self._dares:
             self._daring = self._daring / 2 - 0.5
             return self._model_minimum(neg_gradient, self._weights(), lam, tolerance)
         return coef, weights
+
+    def _gram(self, weights: Floats) -> tuple[Floats, Floats]:
+        return self._set.gram(weights)
+
+    def _bend(self, weights: Floats, change: Floats) -> Floats:
+        return weights * change
+
+    def _surely_descends(self, score: Floats, moved: Floats, weights: Floats) -> bool:
+        return descent.step_descends(
+            self.score, score, self.eta, moved, weights, self._per_row, self._longest
+        )
 
     @property
     def _own_limits(self) -> Floats | None:
@@ -181,9 +193,7 @@ class SmoothSolver(Solver):
         moved = eta if self._all_count else np.where(self._counted, eta, self.eta)
         for share in (1.0, 0.4, 0.16):
             score, curvature = self.datafit.derivatives(eta)
-            descends = share == 1 and descent.step_descends(
-                self.score, score, self.eta, moved, weights, self._per_row, self._longest
-            )
+            descends = share == 1 and self._surely_descends(score, moved, weights)
             if not descends:
                 saved = descent.penalty(work.coef, *tables) - descent.penalty(coef, *tables)
                 descends = self._rises_less(eta, score, curvature, saved / self._per_row)

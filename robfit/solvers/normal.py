@@ -2,6 +2,7 @@
 
 The target t is Z b plus noise of variance `noise / weights`, and b_j has the prior N(mean_j, v_j).
 With V the variance of t and r = t - Z mean, a fit is given by Z' V^-1 r and diag(Z' V^-1 Z).
+Several targets, a row each, share the weights and the priors' variances.
 """
 
 from abc import ABC, abstractmethod
@@ -34,6 +35,7 @@ class NormalModel(ABC):
     def __init__(self, columns: Columns, active: Ints, weights: Floats, target: Floats) -> None:
         self.columns, self.active, self.weights = columns, active, weights
         self.target = np.where(weights > 0, target, 0)
+        self.depth = len(np.atleast_2d(target))
 
     @abstractmethod
     def posterior(self, mean: Floats, variance: Floats, noise: float) -> Posterior: ...
@@ -43,7 +45,7 @@ class NormalModel(ABC):
         """The variance of each row's Z b, under the last posterior."""
 
     def fitted(self, coef: Floats) -> Floats:
-        return self.columns.matrix.combine(self.active, coef, np.zeros(len(self.target)))
+        return self.columns.matrix.combine(self.active, coef, np.zeros(len(self.weights)))
 
 
 def _inverse_root(matrix: Floats) -> Floats:
@@ -57,16 +59,16 @@ class ByColumns(NormalModel):
         super().__init__(columns, active, weights, target)
         self.gram = columns.gram(active, weights)
         self._cross = columns.matrix.correlate(weights * self.target, active)
-        self._total = float(weights @ self.target**2)
+        self._total = float(np.sum(self.target**2 @ weights))
 
     def posterior(self, mean: Floats, variance: Floats, noise: float) -> Posterior:
         root = self._root = _inverse_root(self.gram / noise + np.diag(1 / variance))
-        step = root.T @ (root @ (self._cross - self.gram @ mean)) / noise
+        step = (self._cross - mean @ self.gram) @ root.T @ root / noise
         coef, left = mean + step, np.einsum("ij,ij->j", root, root)
-        explained = float(coef @ (2 * self._cross - self.gram @ coef))
+        explained = float(np.vdot(coef, 2 * self._cross - coef @ self.gram))
         squares = max(self._total - explained, 1e-14 * self._total)
         volume = np.log(variance).sum() - 2 * np.log(np.diag(root)).sum()
-        deviance = squares / noise + step**2 @ (1 / variance) + volume
+        deviance = squares / noise + np.sum(step**2 / variance) + self.depth * volume
         return Posterior(coef, step / variance, (1 - left / variance) / variance, squares, deviance)
 
     def row_variances(self) -> Floats:
@@ -78,17 +80,17 @@ class ByRows(NormalModel):
         matrix, scale = self.columns.matrix, np.sqrt(self.weights / noise)
         self._prior = matrix.outer(self.active, variance)
         root = _inverse_root(self._prior * np.outer(scale, scale) + np.eye(len(scale)))
-        whitened = root @ (scale * (self.target - self.fitted(mean)))
-        residuals, self._root = root.T @ whitened, root * scale
+        whitened = scale * (self.target - self.fitted(mean)) @ root.T
+        residuals, self._root = whitened @ root, root * scale
         gradient = matrix.correlate(scale * residuals, self.active)
         step, lower = max(64, _BLOCK_CELLS // len(scale)), np.asfortranarray(self._root)
-        blocks = (matrix.block(self.active[at : at + step]) for at in range(0, len(mean), step))
+        blocks = (matrix.block(self.active[at : at + step]) for at in range(0, len(variance), step))
         parts = (blas.dtrmm(1.0, lower, block.T, lower=True, overwrite_b=True) for block in blocks)
         precision = np.concatenate([np.einsum("ij,ij->j", part, part) for part in parts])
-        deviance = whitened @ whitened - 2 * np.log(np.diag(root)).sum()
+        deviance = np.sum(whitened**2) - 2 * self.depth * np.log(np.diag(root)).sum()
         held_out = residuals / np.einsum("ij,ij->j", root, root)
-        least = LEAST_NOISE * noise * float(held_out @ held_out) / np.count_nonzero(scale)
-        squares = noise * float(residuals @ residuals)
+        least = LEAST_NOISE * noise * float(np.sum(held_out**2)) / np.count_nonzero(scale)
+        squares = noise * float(np.sum(residuals**2))
         return Posterior(mean + variance * gradient, gradient, precision, squares, deviance, least)
 
     def row_variances(self) -> Floats:

@@ -54,7 +54,9 @@ class Prior:
 
     def around(self, coef: Floats) -> Self:
         """With room in the sites for these coefficients."""
-        return replace(self, variance=np.maximum(self.variance, coef**2))
+        return replace(
+            self, variance=np.maximum(self.variance, np.square(np.atleast_2d(coef)).mean(axis=0))
+        )
 
 
 @dataclass(frozen=True)
@@ -84,29 +86,32 @@ def propagate(
         if prior.learns_noise:
             least = max(posterior.least_noise, 1e-6 * prior.components[0])  # a fit may be exact
             noise = max(posterior.squares / max(rows - freedom, 1e-3), least)
-        moved = model.weights.sum() * np.sum((posterior.coef - before)[prior.penalized] ** 2)
+        moved = model.weights.sum() * np.sum((posterior.coef - before)[..., prior.penalized] ** 2)
         settled = moved < tolerance * rows * noise and abs(noise / prior.noise - 1) < 0.03
         if settled or step == steps - 1:
             break
         prior, before = replace(updated, noise=noise), posterior.coef
     if len(prior.starts):  # how the fit responds to a row is given by the exact variances
         model.posterior(prior.mean, exact := np.maximum(exact, prior.variance), prior.noise)
-    deviance = rows * np.log(2 * np.pi * prior.noise) + posterior.deviance + correction
+    deviance = (
+        model.depth * rows * np.log(2 * np.pi * prior.noise) + posterior.deviance + correction
+    )
     return Mixture(prior, posterior, float(deviance), freedom, bool(settled), exact)
 
 
 def _updated(prior: Prior, posterior: Posterior) -> tuple[Prior, float, Floats]:
     """New shares and sites; the mixture's deviance less the sites'; and sites without a limit."""
     at = prior.penalized
-    mean, variance = prior.mean[at], prior.variance[at]
+    mean, variance = prior.mean[..., at], prior.variance[at]
     # Without its own prior, each coefficient is observed as `seen` with the variance `error`.
     precision = np.maximum(posterior.precision[at], 1e-12 / variance)
-    seen = mean + posterior.gradient[at] / precision
+    seen = mean + posterior.gradient[..., at] / precision
+    depth, squares = len(each := np.atleast_2d(seen)), np.square(each).sum(axis=0)
     error = np.maximum(1 / precision - variance, 1e-12 * variance)
     components = prior.components[:, None] * prior.sizes
     total = error + components
-    logs = -(np.log(total) + seen**2 / total) / 2
-    grouped = len(prior.starts) < len(seen)
+    logs = -(depth * np.log(total) + squares / total) / 2
+    grouped = len(prior.starts) < len(squares)
     logs = np.add.reduceat(logs, prior.starts, axis=1) if grouped else logs
     likelihood, shares = np.exp(logs - logs.max(axis=0)), prior.shares
     for _ in range(_SHARE_STEPS):
@@ -115,16 +120,16 @@ def _updated(prior: Prior, posterior: Posterior) -> tuple[Prior, float, Floats]:
     member = shares[:, None] * likelihood
     member /= member.sum(axis=0)
     if grouped:
-        member = np.repeat(member, np.diff(prior.starts, append=len(seen)), axis=1)
+        member = np.repeat(member, np.diff(prior.starts, append=len(squares)), axis=1)
     kept = components / total
     first, second = np.sum(member * kept, axis=0), np.sum(member * kept**2, axis=0)
-    tilted = first * error + np.maximum(second - first**2, 0) * seen**2
+    tilted = first * error + np.maximum(second - first**2, 0) * squares / depth
     # Wider sites would let correlated columns run away together.
     site = np.maximum(1 / tilted - 1 / error, np.maximum(1 / first - 1, 1e-15) / error / _WIDEST)
     damped = _DAMPING / variance + (1 - _DAMPING) * site
     shift = seen * (first * (site + 1 / error) - 1 / error)
-    means, variances = prior.mean.copy(), prior.variance.copy()
-    means[at], variances[at] = (
+    means, variances = prior.mean + 0 * posterior.coef, prior.variance.copy()
+    means[..., at], variances[at] = (
         (_DAMPING * mean / variance + (1 - _DAMPING) * shift) / damped,
         1 / damped,
     )

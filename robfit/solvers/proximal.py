@@ -4,13 +4,14 @@ A step is two products with the design. That suits many sparse columns, since th
 orthogonal. The momentum is dropped whenever it points uphill (O'Donoghue and Candes).
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from robfit.arrays import Floats, Ints
 from robfit.matrix.products import Matrix
 from robfit.solvers.descent import FACTOR, RIDGE, violation
 from robfit.solvers.shrinkage import LASSO_PIECES
-from robfit.sparsity import values, with_values
 
 _MOST_STEPS = 300
 _GAIN = 30.0  # by which one quadratic lowers the violation, before the loss is asked again
@@ -19,7 +20,6 @@ _GAIN = 30.0  # by which one quadratic lowers the violation, before the loss is 
 class ProximalModel:
     def __init__(self, z: Matrix) -> None:
         self._z, self._stiffness = z, 1.0  # the largest curvature met, over the diagonal's
-        self._squares = with_values(z.cells, np.square(values(z.cells)))
         self.stalled = False
 
     def minimum(
@@ -31,12 +31,16 @@ class ProximalModel:
         neg_gradient: Floats,
         weights: Floats,
         tolerance: float,
-        limits: Floats | None = None,
+        limits: Floats | None,
+        bend: Callable[[Floats], Floats],
     ) -> Floats:
-        """The minimum under the weighted elastic net whose slopes and ridge terms are `scales`."""
+        """The minimum under the weighted elastic net whose slopes and ridge terms are `scales`.
+
+        `bend` multiplies a change in eta by the Hessian, whose diagonal is about `weights`.
+        """
         z, sizes, zeros = self._z, np.diff(starts), np.zeros(len(weights))
         ridge, tables = np.repeat(scales[:, RIDGE], sizes), (starts, LASSO_PIECES, scales, 1.0)
-        diagonal = np.add.reduceat((weights @ self._squares)[columns], starts[:-1]) / sizes
+        diagonal = np.add.reduceat(z.squares(weights, columns), starts[:-1]) / sizes
         diagonal = np.repeat(np.maximum(diagonal, 1e-3 * weights.sum()), sizes)
         tolerance = max(tolerance, violation(neg_gradient, coef, *tables) / _GAIN)
         here, pull, age = coef, neg_gradient, 0
@@ -50,12 +54,12 @@ class ProximalModel:
             )
             step = new - ahead
             change = z.combine(columns, step, zeros)
-            if (ratio := (change * weights) @ change / (bound @ step**2 + 1e-300)) > 1.1:
+            if (ratio := np.vdot(bent := bend(change), change) / (bound @ step**2 + 1e-300)) > 1.1:
                 self._stiffness *= 1.2 * ratio
                 continue
             if np.abs(bound * step).max() <= tolerance / np.sqrt(sizes.max()):
                 return new
-            after = pull_ahead - z.correlate(weights * change, columns)
+            after = pull_ahead - z.correlate(bent, columns)
             if violation(after, new, *tables) <= tolerance:
                 return new
             age = 0 if (bound * step) @ (new - here) < 0 else age + 1

@@ -47,7 +47,7 @@ class RotatedSolver(Solver):
         reduced = Columns(np.arange(len(z) + 1), 0 * ones, ones, lengths, {}, Dense(z, lengths))
         penalty = Shrinkage.of(Ridge(), 0 * ones, ones, ridges)
         self._inner = solver_for(reduced, datafit, penalty)
-        if isinstance(self._inner, SmoothSolver) and len(z) > _MANY_COLUMNS:
+        if type(self._inner) is SmoothSolver and len(z) > _MANY_COLUMNS:
             squares = np.einsum("ji,ji,i->j", z, z, self._weights) / len(weights)
             self._inner = ConjugateSolver(reduced, datafit, penalty, squares)
 
@@ -80,18 +80,19 @@ class RotatedSolver(Solver):
 
     def restart(self, solution: Solution) -> None:
         coef, n = solution.dense(len(self._all)), len(self._weights)
-        fitted = self.columns.matrix.combine(self._ridged, coef[self._ridged], np.zeros(n))
-        values = np.append(coef[self._free], self._axes @ (self._weights * fitted) / n)
-        self._inner.restart(Solution(np.arange(len(values)), values))
+        fitted = self.columns.matrix.combine(self._ridged, coef[..., self._ridged], np.zeros(n))
+        along = self._weights * fitted @ self._axes.T / n
+        values = np.concatenate([coef[..., self._free], along], axis=-1)
+        self._inner.restart(Solution(np.arange(values.shape[-1]), values))
         self.eta, self.score = self._inner.eta, self._inner.score
 
     def solve(self, lam: float, tolerance: float = ON_PATH) -> Solution:
         solution = self._inner.solve(lam, tolerance)
         self.eta, self.score = self._inner.eta, self._inner.score
-        free, along = np.split(solution.dense(len(self._inner.columns)), [len(self._free)])
-        dual = along * self._ridges @ self._axes * self._weights / len(self.eta)
+        free, along = np.split(solution.dense(len(self._inner.columns)), [len(self._free)], axis=-1)
+        dual = along * self._ridges @ self._axes * self._weights / len(self._weights)
         coef = self.columns.matrix.correlate(dual) * self._inverse
-        coef[self._free] = free
+        coef[..., self._free] = free
         return replace(solution, columns=self._all, values=coef)
 
 

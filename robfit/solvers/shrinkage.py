@@ -84,33 +84,40 @@ class Shrinkage:
     def value(self, columns: Standardization, solution: Solution) -> float:
         groups = columns.groups_in(solution.support)
         members, starts = columns.members(groups)
-        tables = (starts, self.pieces, self.scales[groups], float(solution.lam))
-        return descent.penalty(solution.at(members), *tables)
+        tables = self.pieces, self.scales[groups], float(solution.lam)
+        return descent.penalty(*flattened(solution.at(members), starts), *tables)
 
     def derivatives(
         self, columns: Standardization, solution: Solution
     ) -> tuple[Ints, Floats, csr_array]:
-        """The active groups' columns, and the gradient and Hessian there in the data's units."""
+        """The active groups' columns, and the gradient and Hessian there in the data's units.
+
+        With several linear predictors, those have each column's coefficients side by side.
+        """
         groups = columns.with_margins(columns.groups_in(solution.support))
-        dense = solution.dense(len(columns))
+        dense, depth = solution.dense(len(columns)), len(np.atleast_2d(solution.values))
         gradients, hessians = [], []
         for part in np.array_split(groups, 1 if columns.margins else len(groups) // 200 + 1):
             (members, starts), every = columns.members(part), np.arange(len(part))
-            gradient, hessian = np.zeros(len(members)), np.zeros((len(members), len(members)))
+            coef, starts = flattened(dense[..., members], starts)
+            gradient, hessian = np.zeros(len(coef)), np.zeros((len(coef), len(coef)))
             tables = (starts, self.pieces, self.scales[part], float(solution.lam))
-            descent.add_penalty_terms(gradient, hessian, every, dense[members], *tables, 1.0)
+            descent.add_penalty_terms(gradient, hessian, every, coef, *tables, 1.0)
             if columns.margins:  # one that is in only for its interaction's sake stays at its kink
-                sizes, kinked = (
-                    np.abs(dense[members]),
-                    self.entry_slopes[columns.group_of[members]] > 0,
-                )
+                sizes = np.abs(coef)
+                kinked = np.repeat(self.entry_slopes[columns.group_of[members]] > 0, depth)
                 stuck = np.flatnonzero(kinked & (sizes <= 1e-9 * sizes.max(initial=0)))
                 hessian[stuck], hessian[:, stuck], gradient[stuck] = 0, 0, 0
                 hessian[stuck, stuck] = _RIGID
-            basis = columns.basis(members)
+            basis = np.kron(columns.basis(members), np.eye(depth))
             gradients.append(basis.T @ gradient)
             hessians.append(csr_array(basis.T @ hessian @ basis))
         return columns.members(groups)[0], np.concatenate(gradients), block_diag(hessians, "csr")
+
+
+def flattened(values: Floats, starts: Ints) -> tuple[Floats, Ints]:
+    """As the kernels take them: each column's coefficients side by side, and the groups' bounds."""
+    return (values, starts) if values.ndim == 1 else (values.T.ravel(), starts * len(values))
 
 
 def at_limits(coef: Floats, limits: Floats) -> Bools:

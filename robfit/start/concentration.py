@@ -23,17 +23,6 @@ def linear_predictors(columns: Floats, coef: Floats) -> Floats:
     return (coef[:, None] @ columns)[:, 0]
 
 
-def working(family: Family, sample: Sample, eta: Floats) -> tuple[Floats, Floats]:
-    """The weights and residuals of a Fisher scoring step."""
-    if family.linear:
-        return np.broadcast_to(sample.weights, eta.shape), sample.y - eta
-    mean, slope = family.mean(eta), family.mean_slope(eta)
-    variance = np.maximum(family.variance(mean), 1e-16 * mean * mean)  # a chance may round to 1
-    weights = np.nan_to_num(sample.weights * slope / variance * slope, posinf=0)
-    reach = 20 * family.link_unit(sample)
-    return weights, np.clip(np.nan_to_num((sample.y - mean) / slope), -reach, reach)
-
-
 def bounded_scale(family: Family, sample: Sample, scale: Floats) -> Floats:
     low, high = family.scale_range()
     return np.clip(scale, low or rounding_scale(sample), high)
@@ -48,7 +37,7 @@ def concentrate(
     if family.linear and sample.ties is not None:
         least = np.maximum(least, sample.ties.step)
     for cutoff in (*_CUTOFFS, None):
-        weights, residuals = working(family, sample, eta)
+        weights, residuals = family.working(sample, eta)
         coef = least_squares(columns, weights * kept, eta - sample.offset + residuals)
         eta = sample.offset + linear_predictors(columns, coef)
         if robust and cutoff:

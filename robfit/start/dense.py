@@ -44,15 +44,19 @@ def few_terms_suffice(data: Data, settings: Settings, cells: Cells, start: Start
     kept = kept_rows(settings, family, family.normal_scores(sample, eta))
     if family.linear and _few_columns(data) and np.mean(1 - kept) > _DOUBTFUL:
         return False  # other columns may explain the rejected rows
-    weights, target = working_regression(family, sample, eta)
+    weights, target = working_regression(family, sample, eta, kept)
     weights, chosen = weights * kept, np.setdiff1d(coef.support, data.free)
     scores = np.where(weights > 0, weights * (target + sample.offset - eta), 0)
-    scores = (scores / np.sqrt(scores @ scores + 1e-300)).astype(np.float32)
+    scores, depth = np.atleast_2d(scores), family.dimensions
+    scores = (scores / np.sqrt(np.sum(scores**2) / depth + 1e-300)).astype(np.float32)
     others = int(np.count_nonzero(cells.inverse_sds)) - len(coef.support)
-    squares, chance = np.square(z @ scores * cells.inverse_sds), _LEFT_OVER / max(others, 1)
+    squares, chance = (
+        np.square(scores @ z.T * cells.inverse_sds).sum(axis=0),
+        _LEFT_OVER / max(others, 1),
+    )
     if others > 0 and (
-        (others < len(kept) and squares.sum() > chdtri(others, _LEFT_OVER))
-        or squares.max() > chdtri(1, 10 * chance)
+        (others < len(kept) and squares.sum() > chdtri(others * depth, _LEFT_OVER))
+        or squares.max() > chdtri(depth, 10 * chance)
     ):
         return False
     free, noise = (
@@ -139,18 +143,18 @@ def support_deviance(data: Data, fit: Judged, support: Ints, eta: Floats) -> flo
     A GLM's is Laplace's approximation at `eta`, the refit on the columns.
     """
     sample, family, columns = data.sample, fit.family, fit.model.columns
-    weights, target = working_regression(family, sample, eta)
+    weights, target = working_regression(family, sample, eta, fit.kept)
     weights, chosen = weights * fit.kept, np.setdiff1d(support, data.free)
     noise = None if fit.mixture.prior.learns_noise else fit.noise
     free, rows = np.append(0, data.free), fit.counts.sum()
     deviance = columns_deviance(columns, free, chosen, weights, target, rows, noise)
 
     def beyond_quadratic(eta: Floats, weights: Floats, target: Floats) -> float:
-        true = (fit.counts * sample.weights) @ np.nan_to_num(family.deviance(sample.y, eta))
-        return float(true - weights @ np.square(target + sample.offset - eta))
+        quadratic = np.sum(np.square(target + sample.offset - eta) @ weights)
+        return float(family.total_deviance(sample, eta, fit.kept) - quadratic)
 
     if not family.linear:
-        own = weights @ np.square(target + sample.offset - eta) / fit.counts.sum()
+        own = np.mean(np.square(target + sample.offset - eta) @ weights) / fit.counts.sum()
         deviance += beyond_quadratic(eta, weights, target) / (noise or max(own, fit.noise))
         deviance -= beyond_quadratic(fit.eta, fit.model.weights, fit.model.target) / fit.noise
     terms = len(columns.groups_in(chosen))

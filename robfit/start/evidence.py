@@ -20,7 +20,7 @@ def ridge_deviance(
     """The deviance if the coefficients of z, a row for each column, share one normal prior.
 
     Its variance is the best one, and so is the noise unless that is given. The `free` columns
-    have the same flat prior as under expectation propagation.
+    have the same flat prior as under expectation propagation. Several targets share the priors.
     """
     root = np.sqrt(weights)
     target = np.where(weights > 0, target, 0)
@@ -29,25 +29,26 @@ def ridge_deviance(
     spanned = sizes > 1e-7 * sizes.max(initial=0)
     axes, flat = axes[:, spanned], np.log(2 * np.pi * FLAT * unit * sizes[spanned] ** 2).sum()
     left, rows = target * root, max(rows - spanned.sum(), 1.0)
-    left -= axes @ (left @ axes)
+    left = np.atleast_2d(left - left @ axes @ axes.T)
+    depth, total = len(left), np.sum(left**2)
     if len(z) > len(root):
         outer = (z.T @ z) * np.outer(root, root)
         outer -= axes @ (axes.T @ outer)
         outer -= (outer @ axes) @ axes.T
         values, vectors = np.linalg.eigh(outer)
-        along = np.square(left @ vectors)
+        along = np.square(left @ vectors).sum(axis=0)
     else:
         z = z * root
         z -= (z @ axes) @ axes.T
         values, vectors = np.linalg.eigh(z @ z.T)
-        along = np.square((z @ left) @ vectors) / np.maximum(values, 1e-300)
+        along = np.square(left @ z.T @ vectors).sum(axis=0) / np.maximum(values, 1e-300)
     real = values > np.finfo(z.dtype).eps * 100 * values.max(initial=0)
     inflation = np.outer(_RATIOS, values[real] / values.max(initial=1e-300))
-    squares = np.maximum(left @ left - (inflation / (1 + inflation)) @ along[real], 0)
-    squares += 1e-14 * (left @ left) + 1e-300
+    squares = np.maximum(total - (inflation / (1 + inflation)) @ along[real], 0)
+    squares += 1e-14 * total + 1e-300
     variance = squares / rows if noise is None else noise
-    deviances = rows * np.log(2 * np.pi * variance) + squares / variance
-    return float(np.min(deviances + np.log1p(inflation).sum(axis=1)) + flat)
+    deviances = depth * rows * np.log(2 * np.pi * variance) + squares / variance
+    return float(np.min(deviances + depth * np.log1p(inflation).sum(axis=1)) + depth * flat)
 
 
 def columns_deviance(
@@ -67,25 +68,31 @@ def columns_deviance(
     active = active[columns.lengths[active] > 0]
     model, ridged = normal_model(columns, active, weights, target), ~np.isin(active, free)
     unit, least = target_variance(weights, target), np.inf
-    mean = (active == 0) * (weights @ model.target / weights.sum())
+    mean = (active == 0) * (model.target @ weights / weights.sum())[..., None]
     spread, variance = unit / 2 / len(chosen), noise or unit / 2 * weights.sum() / rows
     for _ in range(_MOST_UPDATES):
         prior = np.where(ridged, spread, FLAT * unit)
         found = model.posterior(mean, prior, variance)
-        before, least = least, min(least, rows * np.log(2 * np.pi * variance) + found.deviance)
+        before, least = (
+            least,
+            min(least, model.depth * rows * np.log(2 * np.pi * variance) + found.deviance),
+        )
         if before - least < 1:
             break
         freedom = found.precision * prior
-        spread = max(np.sum(found.coef[ridged] ** 2) / freedom[ridged].sum(), 1e-6 * spread)
+        spread = max(
+            np.sum(found.coef[..., ridged] ** 2) / freedom[ridged].sum() / model.depth,
+            1e-6 * spread,
+        )
         variance = noise or max(found.squares / max(rows - freedom.sum(), 1e-3), 1e-14 * unit)
     return float(least)
 
 
 def target_variance(weights: Floats, target: Floats) -> float:
     counted = weights > 0
-    weights, target = weights[counted], target[counted]
-    centred = target - weights @ target / weights.sum()
-    return float(weights @ centred**2 / weights.sum()) + 1e-300
+    weights, target = weights[counted], target[..., counted]
+    centred = target - (target @ weights / weights.sum())[..., None]
+    return float(np.mean(centred**2 @ weights) / weights.sum()) + 1e-300
 
 
 def choice_deviance(chosen: float, among: int) -> float:

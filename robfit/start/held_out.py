@@ -16,7 +16,6 @@ from robfit.objective.scales import median_scale, reweighted_scale
 from robfit.solvers.normal import NormalModel
 from robfit.solvers.propagation import Mixture, Prior, propagate
 from robfit.solvers.table import normal_model
-from robfit.start.concentration import working
 from robfit.start.evidence import target_variance
 from robfit.start.reweighting import dispersed, judged
 
@@ -72,7 +71,9 @@ class Judged:
         if len(support) == len(self.model.active):
             return self.coef
         cross = columns.matrix.correlate(weights * self.fitted, support)
-        return Solution(support, np.linalg.lstsq(columns.gram(support, weights), cross, 1e-13)[0])
+        return Solution(
+            support, np.linalg.lstsq(columns.gram(support, weights), cross.T, 1e-13)[0].T
+        )
 
 
 def kept_rows(
@@ -144,7 +145,7 @@ class Judge:
 
     def _stands(self, fit: Judged, before: Floats, kept: Floats) -> bool:
         """Have the fit and the verdicts on the rows stopped changing?"""
-        moved = fit.model.weights @ np.square(fit.eta - before) / fit.noise
+        moved = np.mean(np.square(fit.eta - before) @ fit.model.weights) / fit.noise
         still = (fit.family.linear and fit.mixture.settled) or moved < 0.1 * fit.mixture.freedom
         return bool(still and np.abs(kept - fit.kept).sum() < 0.3 + 0.002 * len(kept))
 
@@ -157,10 +158,13 @@ class Judge:
         return dispersed(family, self.settings, sample, fit.halfway, kept, 0), kept
 
     def _first_prior(self, active: Ints, family: Family, kept: Floats, eta: Floats) -> Prior:
-        weights, target = working_regression(family, self.data.sample, eta)
-        weights, rows = weights * kept, round(float(np.sum((kept > 0) * self.data.sample.copies)))
-        mean = weights @ np.where(weights > 0, target, 0) / weights.sum()
-        unit = target_variance(weights, target) + mean**2 * (not self.data.intercept)
+        weights, target = working_regression(family, self.data.sample, eta, kept)
+        weights = weights * kept
+        rows = round(float(np.sum((kept > 0) * self.data.sample.copies)))
+        mean = (np.where(weights > 0, target, 0) @ weights / weights.sum())[..., None]
+        unit = target_variance(weights, target) + float(np.mean(mean**2)) * (
+            not self.data.intercept
+        )
         unit = max(unit, family.scale**2 * rows / weights.sum())  # a constant target has none
         learns = self.settings.scale is None and family.scale_range()[1] == np.inf
         noise, groups = family.scale**2, self.columns.group_of[active]
@@ -173,7 +177,7 @@ class Judge:
         self, active: Ints, prior: Prior, family: Family, kept: Floats, eta: Floats
     ) -> Judged:
         sample = self.data.sample
-        weights, target = working_regression(family, sample, eta)
+        weights, target = working_regression(family, sample, eta, kept)
         model = normal_model(self.columns, active, weights * kept, target)
         mixture = propagate(model, prior, np.sum(kept * sample.copies), _STEPS, _TOLERANCE)
         fitted = model.fitted(mixture.posterior.coef)
@@ -212,19 +216,24 @@ class Judge:
         return max(float(scale), rounding_scale(sample))
 
 
-def working_regression(family: Family, sample: Sample, eta: Floats) -> tuple[Floats, Floats]:
-    """The weights and the target, without the offset, of a Fisher scoring step from eta."""
-    weights, residuals = working(family, sample, eta)
+def working_regression(
+    family: Family, sample: Sample, eta: Floats, kept: Floats
+) -> tuple[Floats, Floats]:
+    """The weights and the target, without the offset, of a Fisher scoring step from eta.
+
+    The weights are without `kept`, on which only a coupled family's depend.
+    """
+    weights, residuals = family.working(replace(sample, kept=kept), eta)
     return weights * sample.copies, (sample.y if family.linear else eta + residuals) - sample.offset
 
 
 def _safe_step(fit: Judged, sample: Sample, before: Floats) -> Floats:
     """Fisher scoring can overshoot: halve its step until the deviance has hardly risen."""
-    family, weights, eta = fit.family, fit.counts * sample.weights, fit.eta
+    family, eta = fit.family, fit.eta
     if not family.linear:
-        limit = _RISE * weights @ np.nan_to_num(family.deviance(sample.y, before)) + family.scale**2
+        limit = _RISE * family.total_deviance(sample, before, fit.kept) + family.scale**2
         for _ in range(20):
-            if weights @ np.nan_to_num(family.deviance(sample.y, eta)) <= limit:
+            if family.total_deviance(sample, eta, fit.kept) <= limit:
                 break
             eta = (before + eta) / 2
     return eta

@@ -20,6 +20,7 @@ from robfit.start.narrowing import searched_part, with_large_factors
 from robfit.start.refinement import Start, refine, refining_loss, with_spread
 from robfit.start.s_estimate import s_start
 from robfit.start.search import Candidates, Search
+from robfit.start.surrogates import from_surrogates
 from robfit.start.uneven import uneven
 from robfit.start.unmasking import unmasked
 
@@ -37,6 +38,9 @@ def initial_estimate(data: Data, settings: Settings, quick: bool = False) -> Sta
     data = replace(data, sample=replace(data.sample, spread=1.0))  # a resample finds its own
     rng = np.random.default_rng(settings.seed)
     part, search = _search(data, settings, rng, quick)
+    if settings.family.coupled:
+        coef = from_surrogates(data, settings, search, rng)
+        return _from_coefficients(data, settings, part, search, coef, quick)
     if not data.factors.any() and search.cells.numbers is None:
         return _unpenalized_start(data, settings, part, search, rng)
     found = search.run(rng)
@@ -62,6 +66,12 @@ def _from_search(
         return again.coefficients(again.run(rng))
 
     coef = with_large_factors(data, settings, search.coefficients(found), searched)
+    return _from_coefficients(data, settings, part, search, coef, quick)
+
+
+def _from_coefficients(
+    data: Data, settings: Settings, part: Data, search: Search, coef: Solution, quick: bool
+) -> Start:
     coef = _within_clusters(data, coef)
     start = with_lost_levels(data, settings, refine(data, settings, coef, settings.family))
     start = uneven(data, settings, unmasked(data, settings, search, start))
@@ -86,9 +96,11 @@ def _within_clusters(data: Data, coef: Solution) -> Solution:
     x, ones = data.x[:, slopes - 1], np.ones(len(data.sample))
     shares = [between_shares(codes, x, ones) for codes in data.clusters.T]
     values = coef.dense(data.x.shape[1] + 1)
-    values[slopes[np.max(shares, axis=0) > 0.5]] = 0
-    values[0] += data.intercept * np.median(coef.predict(data.x) - data.x @ values[1:] - values[0])
-    return Solution(np.arange(len(values)), values)
+    values[..., slopes[np.max(shares, axis=0) > 0.5]] = 0
+    every = np.arange(values.shape[-1])
+    lost = coef.predict(data.x) - Solution(every, values).predict(data.x)
+    values[..., 0] += data.intercept * np.median(lost, axis=-1)
+    return Solution(every, values)
 
 
 def path_start(data: Data, settings: Settings) -> Start:

@@ -84,13 +84,14 @@ def _is_unwieldy(x: sparsity.Stored) -> bool:
 
 def _squared_scores(x: sparsity.Stored, data: Data, settings: Settings) -> Floats:
     """Of each column by itself, for the response with its outliers pulled in."""
-    sample, n = data.sample, len(data.sample)
-    linked = settings.family.initial_eta(sample.y, sample.weights) - sample.offset
-    linked = linked - np.median(linked)
-    bounded = np.clip(linked / typical_size(linked), -_BOUND, _BOUND)
-    bounded -= bounded.mean()
-    variances = sparsity.moments(x, np.full(n, 1 / n))[1]
-    return np.nan_to_num(np.square(bounded @ x) / variances / (bounded @ bounded), posinf=0)
+    variances, scores = sparsity.moments(x, np.full(n := x.shape[0], 1 / n))[1], []
+    for family, sample in settings.family.surrogates(data.sample):
+        linked = family.initial_eta(sample.y, sample.weights) - sample.offset
+        linked = linked - np.median(linked)
+        bounded = np.clip(linked / typical_size(linked), -_BOUND, _BOUND)
+        bounded -= bounded.mean()
+        scores.append(np.square(bounded @ x) / variances / (bounded @ bounded))
+    return np.nan_to_num(scores, posinf=0).max(axis=0)
 
 
 def with_large_factors(

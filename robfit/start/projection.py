@@ -29,8 +29,8 @@ def nested_supports(
     pool, starts = columns.members(groups)
     gram, fitted = columns.gram(pool, model.weights), fit.fitted
     cross, distance = (
-        columns.matrix.correlate(model.weights * fitted, pool),
-        model.weights @ fitted**2,
+        np.atleast_2d(columns.matrix.correlate(model.weights * fitted, pool)),
+        np.sum(fitted**2 @ model.weights),
     )
     left, factor = np.diag(gram).copy(), np.empty((len(pool), len(pool)))
     least, taken, rank = _SPANNED * left + 1e-300, np.zeros(len(groups), bool), 0
@@ -43,8 +43,12 @@ def nested_supports(
         for j in chain.from_iterable(map(range, starts[places], starts[places + 1])):
             if left[j] > least[j]:
                 row = factor[rank] = (gram[j] - factor[:rank, j] @ factor[:rank]) / np.sqrt(left[j])
-                along = cross[j] / row[j]
-                cross, left, distance = cross - along * row, left - row**2, distance - along**2
+                along = cross[:, j, None] / row[j]
+                cross, left, distance = (
+                    cross - along * row,
+                    left - row**2,
+                    distance - np.sum(along**2),
+                )
                 rank += 1
                 added.append(pool[j])
         if steps and rank > most + 1:
@@ -52,7 +56,7 @@ def nested_supports(
         taken[places] = True
         steps.append(np.array(added, dtype=int))
         distances.append(float(distance))
-        gains = np.where(left > least, cross**2 / np.maximum(left, least), 0)
+        gains = np.where(left > least, np.square(cross).sum(axis=0) / np.maximum(left, least), 0)
         gains = np.add.reduceat(gains, starts[:-1]) / np.sqrt(np.maximum(columns.ranks[groups], 1))
         if distance <= enough or not np.any(gains * ~taken):
             return steps, np.array(distances)

@@ -59,7 +59,9 @@ def outlying_rows(data: Data, fit: Refit, weights: Floats, dummies: bool = True)
     """
     prior = data.sample.weights * data.sample.copies
     agreeing = weights >= prior * Tukey().weight(np.array(OUTLIER_CUTOFF))
-    outlying = far_out(fit.eta - data.sample.offset, agreeing)[0]
+    outlying = np.logical_or.reduce(
+        far_out(np.atleast_2d(fit.eta - data.sample.offset), agreeing)[0]
+    )
     if agreeing.any() and not agreeing.all():
         x = data.x[:, fit.coef.support - 1]
         centre, variance = moments(x, agreeing / agreeing.sum())
@@ -76,7 +78,7 @@ def refine(
     columns = np.union1d(data.whole_groups(coef.support), data.free)
     coef = data.feasible(coef)
     eta = coef.predict(data.x) + sample.offset
-    trusted = near = np.ones(len(eta), dtype=bool)
+    trusted = near = np.ones(len(sample), dtype=bool)
     # A saturating cell tells a GLM nothing but a sign. Demeaned columns were judged beforehand.
     if loss.robust and not family.linear and data.groups is None:
         trusted = near = ~saturating_rows(data.x, columns)
@@ -125,7 +127,7 @@ def _dispersed(
 ) -> Family:
     if settings.scale is None or not family.linear:  # a GLM may have more to estimate than a scale
         loss = refining_loss(settings)
-        family = family.estimated(loss, sample.take(rows), fit.eta[rows], fit.rank)
+        family = family.estimated(loss, sample.take(rows), fit.eta[..., rows], fit.rank)
     return family if settings.scale is None else replace(family, scale=settings.scale)
 
 

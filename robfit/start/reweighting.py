@@ -9,8 +9,7 @@ from robfit.model.refit import Refit, Refitter
 from robfit.model.settings import Settings
 from robfit.objective.datafits import datafit_for
 from robfit.objective.families import Family
-from robfit.objective.glm.family import GLMFamily
-from robfit.objective.glm.surprise import bulk, ramp
+from robfit.objective.glm.surprise import WeighedFamily, bulk, ramp
 from robfit.objective.sample import Sample
 from robfit.objective.scales import TIGHT_RAMP
 from robfit.solvers.base import ON_PATH
@@ -22,21 +21,21 @@ _REJECTION = 13.0  # in deviance: what a rejected label costs, as one of the cha
 @dataclass(frozen=True)
 class Verdict:
     fit: Refit
-    family: GLMFamily  # with its dispersion, and the law that judged the rows
+    family: WeighedFamily  # with its dispersion, and the law that judged the rows
     kept: Floats
 
 
 def judged(
     family: Family, sample: Sample, eta: Floats, kept: Floats, suspect: Bools, fitted: int
-) -> tuple[GLMFamily, Floats]:
+) -> tuple[WeighedFamily, Floats]:
     """The law of the kept rows, and every row's weight under it.
 
     A `suspect` row has outlying predictors and disagreed with the search: it must be no surprise.
     """
-    assert isinstance(family, GLMFamily)
+    assert isinstance(family, WeighedFamily)
     family = family.with_law(sample, eta, kept, ~suspect, fitted)
     assert family.surprise is not None
-    scores = family.normal_scores(sample, eta)
+    scores = family.normal_scores(replace(sample, kept=kept), eta)
     family = replace(family, surprise=family.surprise.calibrated(scores[~suspect]))
     weights = np.where(suspect, ramp(scores, TIGHT_RAMP[0]), family.tail_weights(scores))
     if weights.min() < 1:
@@ -45,8 +44,13 @@ def judged(
 
 
 def dispersed(
-    family: GLMFamily, settings: Settings, sample: Sample, eta: Floats, kept: Floats, fitted: int
-) -> GLMFamily:
+    family: WeighedFamily,
+    settings: Settings,
+    sample: Sample,
+    eta: Floats,
+    kept: Floats,
+    fitted: int,
+) -> WeighedFamily:
     """The family with the classical dispersion of the kept rows, unless the user fixed it."""
     family = family.fitted_to(sample, eta, kept, fitted)
     return family if settings.scale is None else replace(family, scale=settings.scale)
@@ -94,11 +98,11 @@ class Reweighting:
                 kept = kept * self.allowed
                 moved = np.abs(kept - before).sum() / (1 + 0.1 * np.sum(1 - kept))
                 standing = bool(turn and moved < 0.05) or turn == _MOST_VERDICTS
-            assert isinstance(family, GLMFamily)
+            assert isinstance(family, WeighedFamily)
             family = dispersed(family, self.settings, sample, fit.eta, kept, fit.rank)
             last, variance = variance, family.typical_variance(fit.eta)
             if standing and not moved and abs(last / variance - 1) <= self.precision:
                 break
             fit, moved = self._refit(fit, family, kept), 0.0
-        assert isinstance(family, GLMFamily)
+        assert isinstance(family, WeighedFamily)
         return Verdict(fit, family, kept)

@@ -138,7 +138,7 @@ class Search:
             kept = np.vstack([np.abs(fits.residuals) <= _AGREEING, around])
             limits = np.repeat([CLIP, np.inf], [len(limits), len(around)])
             fits = fits.take(np.append(np.arange(len(fits.coef)), np.zeros(len(around), int)))
-        weights, residuals = concentration.working(self.family, self.sample, fits.eta)
+        weights, residuals = self.family.working(self.sample, fits.eta)
         if self.robust:
             residuals = residuals / np.maximum(np.abs(fits.residuals) / (2 * CLIP), 1)
         fitted = concentration.linear_predictors(

@@ -32,6 +32,8 @@ from robfit.matrix.solution import Solution
 from robfit.model.data import Data
 from robfit.model.settings import Settings
 from robfit.model.spread import Spread
+from robfit.objective.coupled import TwoClasses
+from robfit.objective.coupled.baseline import Baseline
 from robfit.objective.glm.shapes import AmountShape, CountShape, Trend
 from robfit.objective.glm.surprise import Surprise
 from robfit.objective.leverage import Limit, Norm, WeighedSample, Weigher
@@ -91,6 +93,8 @@ KINDS: dict[str, Any] = {
     "law of counts": CountShape,
     "law of amounts": AmountShape,
     "trend": Trend,
+    "two classes": TwoClasses,
+    "baseline hazard": Baseline,
     "assessment": Assessment,
     "coefficients": Solution,
     "standardization": Standardization,

@@ -65,14 +65,7 @@ class ByEvidence(Rule):
 def _separates(data: Data, family: Family, eta: Floats) -> bool:
     """Among few columns, terms that class every row rightly are a finding, and not to be shrunk."""
     n, p = data.x.shape
-    return (
-        family.separable
-        and 2 * p < n
-        and bool(
-            np.all(np.abs(data.sample.y - family.mean(eta)) < 0.5)
-            and np.all(data.sample.y % 1 == 0)
-        )
-    )
+    return 2 * p < n and family.fits_all(data.sample, eta)
 
 
 def _simplest(problem: Problem, fit: Judged, refit: Refit) -> Candidate | None:

@@ -29,9 +29,14 @@ def whole(fit: Judged) -> Candidate:
     """The ridge whose minimum is the posterior mean."""
     prior, coef, active = fit.mixture.prior, fit.mixture.posterior.coef, fit.model.active
     group = np.unique(fit.model.columns.group_of[active], return_inverse=True)[1]
-    ratio = np.bincount(group, coef * fit.mixture.posterior.gradient) / np.bincount(group, coef**2)
+    ratio = _by_group(group, coef * fit.mixture.posterior.gradient) / _by_group(group, coef**2)
     precision = np.where(ratio > 0, ratio, np.bincount(group) / np.bincount(group, prior.variance))
     return Candidate(active, precision[group] * prior.penalized, np.zeros(0))
+
+
+def _by_group(group: Ints, values: Floats) -> Floats:
+    """Their mean in each group, over all linear predictors."""
+    return np.bincount(group, np.atleast_2d(values).mean(axis=0)) / np.bincount(group)
 
 
 def learned_chance(problem: Problem, fit: Judged, support: Ints, eta: Floats) -> float:
@@ -67,10 +72,10 @@ class Candidates:
         self._gram[np.diag_indices(len(order))] *= 1 + 1e-12
         self._cross = matrix.correlate(model.weights * model.target, order)
         self._projected = matrix.correlate(model.weights * fitted, order)
-        self._z, self._target = matrix.block(order, rows) * root, root * model.target[rows]
+        self._z, self._target = matrix.block(order, rows) * root, root * model.target[..., rows]
         self._noise, self._rows = fit.noise, fit.counts[rows].sum()
         self._penalized = np.isin(order, model.active[fit.mixture.prior.penalized])
-        self.learned = root * (fitted + fit.held_out - fit.eta)[rows]
+        self.learned = root * (fitted + fit.held_out - fit.eta)[..., rows]
 
     @property
     def error(self) -> float:
@@ -85,18 +90,18 @@ class Candidates:
         """The unpenalized fits on the first columns, for each of these numbers of them."""
         axes, along = self._whitened(np.zeros(len(self._order)))
         fitted, hat = (
-            np.vstack([0 * self._target, np.cumsum(part, axis=0)])[sizes]
-            for part in (axes * along[:, None], axes**2)
+            np.insert(np.cumsum(part, axis=-2), 0, 0, axis=-2)[..., sizes, :]
+            for part in (axes * along[..., None], axes**2)
         )
-        predictions = zip(sizes, self._held_out(fitted, hat), strict=True)
+        predictions = zip(sizes, map(self._held_out, np.moveaxis(fitted, -2, 0), hat), strict=True)
         return [Candidate(self._order[:size], np.zeros(size), each) for size, each in predictions]
 
     def shrunken(self, size: int) -> list[Candidate]:
         """Ridge fits on the first columns, in which a term that is small is shrunk the more."""
         order = self._order[:size]
-        coef = np.linalg.solve(self._gram[:size, :size], self._projected[:size])
+        coef = np.linalg.solve(self._gram[:size, :size], self._projected[..., :size].T).T
         group = np.unique(self._columns.group_of[order], return_inverse=True)[1]
-        squares = (np.bincount(group, coef**2) / np.bincount(group))[group]
+        squares = _by_group(group, coef**2)[group]
         inverse = self._penalized[:size] / np.maximum(
             squares, 1e-12 * self._noise / self._gram[0, 0]
         )
@@ -113,11 +118,12 @@ class Candidates:
         factor = np.linalg.cholesky(self._gram[:size, :size] + np.diag(precision * self._noise))
         both = solve_triangular(
             factor,
-            np.column_stack([self._z[:size], self._cross[:size]]),
+            np.column_stack([self._z[:size], self._cross[..., :size].T]),
             lower=True,
             check_finite=False,
         )
-        return both[:, :-1], both[:, -1]
+        axes, along = np.split(both, [self._z.shape[1]], axis=1)
+        return axes, along.T.reshape(*self._cross.shape[:-1], size)
 
     def _held_out(self, fitted: Floats, hat: Floats) -> Floats:
         """A row that alone informs a column has no such prediction, and takes the learned one."""

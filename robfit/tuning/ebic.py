@@ -111,7 +111,8 @@ class EBIC(Criterion):
         counted = ~outlying_rows(problem.data, start.fit, start.weights)
 
         # A large factor's charge stops where it is as unlikely to enter by chance as two terms.
-        ranks, single = problem.columns.ranks, log(n) + 2 * self.gamma * log(max(p, 1))
+        ranks = problem.columns.ranks * problem.datafit.family.dimensions
+        single = log(n) + 2 * self.gamma * log(max(p, 1))
         rebate = np.zeros(len(ranks))
         wide = ranks > 1
         equal = chdtri(ranks[wide], chdtrc(1, single) ** 2) - single
@@ -268,6 +269,7 @@ class _Search:
         return self._by_support[key]
 
     def _scored(self, solution: Solution, eta: Floats, freedom: float, charge: float = 0) -> float:
+        freedom *= self._problem.datafit.family.dimensions
         losses, terms = self._scored_fit.losses(eta), self._tracer.terms(solution)
         terms = self._problem.columns.with_margins(terms)
         terms = terms[self._tracer.penalized[terms]]
@@ -286,7 +288,7 @@ def _effective_freedom(problem: Problem, solution: Solution, eta: Floats) -> flo
         return len(support)
     weights = problem.datafit.irls_weights(eta) / problem.datafit.total
     columns, inverse = support[ridged], 1 / ridge[ridged]
-    if len(columns) < len(eta):
+    if len(columns) < len(weights):
         products = problem.columns.gram(columns, weights)
     else:
         products, inverse = problem.columns.matrix.outer(columns, inverse), weights

@@ -59,14 +59,14 @@ class Folds:
     def errors(self, tracer: Tracer, grid: Floats) -> tuple[Floats, Floats]:
         """The mean prediction loss at each lambda, and its standard error over the folds."""
         datafit, sizes = tracer.problem.datafit, self._sizes
-        eta = np.empty((len(grid), len(self._fold_of)))
+        eta = np.empty((len(grid), *tracer.problem.start.fit.eta.shape))
         tasks = [
             (fold, replace(start, family=datafit.family), grid, tracer.ends)
             for fold, start in enumerate(self._starts)
         ]
         parts = self._each(_held_out, tasks)
         for fold in reversed(range(len(parts))):
-            eta[:, self._fold_of == fold] = parts.pop()
+            eta[..., self._fold_of == fold] = parts.pop()
         losses = datafit.validation_losses(eta)
         means = np.array([np.bincount(self._fold_of, row) for row in losses]) / sizes
         error = np.average(means, axis=1, weights=sizes)

@@ -9,7 +9,6 @@ import numpy as np
 from robfit.arrays import Floats
 from robfit.matrix.solution import Solution
 from robfit.objective.scales import median_scale
-from robfit.start.concentration import working
 from robfit.tuning.tracing import Tracer
 
 _PRECISION = 0.003  # of an interpolated prediction, as a share of the fit's own error
@@ -65,11 +64,11 @@ class Sketch:
     def _own_error(self, terms: int, eta: Floats) -> float:
         """The distance from the start stands for the bias, and each term adds a mean's variance."""
         terms = min(terms, len(self.tracer.problem.data.sample))
-        bias = float(median_scale(eta - self.reference))
+        bias = float(median_scale(np.ravel(eta - self.reference)))
         return float(np.sqrt(bias**2 + terms * self._mean_variance))
 
     @cached_property
     def _mean_variance(self) -> float:
         """That of an intercept alone."""
         start, sample = self.tracer.problem.start, self.tracer.problem.data.sample
-        return start.family.scale**2 / working(start.family, sample, start.fit.eta)[0].sum()
+        return start.family.scale**2 / start.family.working(sample, start.fit.eta)[0].sum()

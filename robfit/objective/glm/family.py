@@ -1,7 +1,7 @@
 """What the GLM families share."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -9,12 +9,12 @@ from scipy.special import ndtri
 
 from robfit.arrays import Bools, Floats, Ints
 from robfit.errors import InputError, one_of
-from robfit.objective.families import LARGEST_RESPONSE, Family, Response, typical_size
+from robfit.objective.families import LARGEST_RESPONSE, Response, typical_size
 from robfit.objective.glm.links import MEAN_LINKS, POSITION_LIMIT, Link
 from robfit.objective.glm.quadrature import integral_rule
 from robfit.objective.glm.shapes import AmountShape, Shape, tail_scores
-from robfit.objective.glm.surprise import Surprise
-from robfit.objective.losses import Classical, SmoothLoss, TailWeighted
+from robfit.objective.glm.surprise import Surprise, WeighedFamily
+from robfit.objective.losses import Classical, SmoothLoss
 from robfit.objective.sample import Sample
 
 _LAW_ROWS = 3000  # enough to tell the shape of a law
@@ -23,7 +23,7 @@ _LOG_MEANS = np.r_[-36:-16:4, -16:-6:2, -6:6, 6:18:2].astype(float)
 
 
 @dataclass(frozen=True)
-class GLMFamily(Family):
+class GLMFamily(WeighedFamily):
     """A family whose outcome has the variance a mean + b mean^2, by default with the log link.
 
     A new one needs `names`, `checked`, `variance_terms`, `half_deviance`, `log_peak`, `cdf` and
@@ -51,7 +51,6 @@ class GLMFamily(Family):
     array([0.6931])
     """
 
-    surprise: Surprise | None = field(default=None, kw_only=True, repr=False, compare=False)
     links: ClassVar[dict[str, Link]] = MEAN_LINKS  # for a family that has the field `link`
 
     def __post_init__(self) -> None:
@@ -249,10 +248,6 @@ class GLMFamily(Family):
 
     # What the default loss needs.
 
-    @property
-    def auto_loss(self) -> SmoothLoss:
-        return TailWeighted()
-
     def shape_kind(self, sample: Sample) -> type[Shape] | None:
         """The kind of law that adapts to such data; None to judge rows by the family's own."""
         return None
@@ -266,7 +261,6 @@ class GLMFamily(Family):
     def with_law(
         self, sample: Sample, eta: Floats, kept: Floats, eligible: Bools, fitted: int
     ) -> Self:
-        """The family with the law of the kept rows, which gives its normal scores from now on."""
         family, shape, kind = self, None, self.shape_kind(sample)
         count = float(np.sum(kept * sample.copies))
         if kind is None:
@@ -292,7 +286,6 @@ class GLMFamily(Family):
         return self.has_scale
 
     def fitted_to(self, sample: Sample, eta: Floats, kept: Floats, fitted: int) -> Self:
-        """The family with the classical estimate of its dispersion, on rows with these weights."""
         rows = kept > 0
         counted = replace(sample, copies=sample.copies * kept).take(rows)
         return self.classically(counted, eta[rows], fitted)
@@ -300,9 +293,6 @@ class GLMFamily(Family):
     def classically(self, sample: Sample, eta: Floats, fitted: int) -> Self:
         """`estimated` under the classical loss, with any overdispersion that a robust one has."""
         return self.estimated(Classical(), sample, eta, fitted)
-
-    def tail_weights(self, scores: Floats) -> Floats:
-        return (self.surprise or Surprise()).weights(scores)
 
     def randomized(self, sample: Sample, eta: Floats, scores: Floats) -> Floats:
         """Dunn and Smyth's residuals: a count's tail takes a random share of its own mass."""

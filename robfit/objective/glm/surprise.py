@@ -1,13 +1,15 @@
 """The one measure of how surprising a GLM's row is, and the weight that follows from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 from scipy.special import ndtr
 
 from robfit.arrays import Bools, Floats
+from robfit.objective.families import Family
 from robfit.objective.glm.shapes import Shape
+from robfit.objective.losses import SmoothLoss, TailWeighted
 from robfit.objective.sample import Sample
 from robfit.objective.scales import TIGHT_RAMP, USUAL_RAMP
 
@@ -40,6 +42,30 @@ class Surprise:
         """With the cutoff lowered on a side that has far more extreme rows than the law allows."""
         cutoffs = _cutoff(-scores), _cutoff(scores)
         return type(self)(self.shape, self.freedom, self.deflation, cutoffs)
+
+
+@dataclass(frozen=True)
+class WeighedFamily(Family):
+    """A family whose default loss weighs each row by its tail probability."""
+
+    surprise: Surprise | None = field(default=None, kw_only=True, repr=False, compare=False)
+
+    @property
+    def auto_loss(self) -> SmoothLoss:
+        return TailWeighted()
+
+    def with_law(
+        self, sample: Sample, eta: Floats, kept: Floats, eligible: Bools, fitted: int
+    ) -> Self:
+        """The family with the law of the kept rows, which gives its normal scores from now on."""
+        return replace(self, surprise=Surprise())
+
+    def fitted_to(self, sample: Sample, eta: Floats, kept: Floats, fitted: int) -> Self:
+        """The family with the classical estimate of its dispersion, on rows with these weights."""
+        return self
+
+    def tail_weights(self, scores: Floats) -> Floats:
+        return (self.surprise or Surprise()).weights(scores)
 
 
 def ramp(scores: Floats, cutoff: Floats | float) -> Floats:

@@ -18,12 +18,15 @@ from robfit.resampling.stability import Frequencies
 _LEVEL = 0.95
 
 
-def strongest_columns(estimate: Estimate) -> Ints:
-    """The selected slopes by falling standardized size; the intercept if there is no slope."""
-    numbers = estimate.selected
-    numbers = numbers[numbers > 0] if numbers.any() else numbers
-    sizes = np.abs(estimate.coef.at(numbers)) * estimate.columns.spread[numbers]
-    return numbers[np.argsort(-sizes, kind="stable")]
+def strongest_coefficients(estimate: Estimate) -> Ints:
+    """Places among those of the selected columns, by falling standardized size.
+
+    The intercept is left out, unless there is no slope.
+    """
+    family, columns = estimate.family, estimate.selected
+    sizes = np.abs(family.reported(estimate.coef.at(columns) * estimate.columns.spread[columns]))
+    order = np.argsort(-sizes, kind="stable")
+    return order[(family.repeated(columns)[order] > 0) | (not columns.any())]
 
 
 @dataclass(frozen=True)
@@ -42,15 +45,16 @@ class Intervals:
         cls, names: pd.Index, estimate: Estimate, standardize: bool, most: int, wald: Wald
     ) -> Self:
         """`names` are by column of a Solution."""
-        ranked = strongest_columns(estimate)
-        numbers, tests = ranked[:most], coefficient_tests(wald, _LEVEL)
-        places = np.searchsorted(wald.numbers, numbers)
+        family, ranked = estimate.family, strongest_coefficients(estimate)
+        places, tests = ranked[:most], coefficient_tests(wald, _LEVEL)
+        numbers = wald.numbers[places]
         standardize = standardize and bool(numbers.any())
         units = estimate.columns.spread[numbers] if standardize else 1
         refit, lower, upper = (
             v[places] * units for v in (wald.coef, tests["lower"], tests["upper"])
         )
-        shown, values = list(map(canvas.name, names[numbers])), estimate.coef.at(numbers) * units
+        shown = list(map(canvas.name, family.named(names[wald.numbers])[places]))
+        values = family.reported(estimate.coef.at(wald.columns))[places] * units
         return cls(shown, values, refit, lower, upper, estimate.shrunk, len(ranked), standardize)
 
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from scipy.special import softmax
 
 from robfit.arrays import Floats, Ints
 from robfit.design.values import label
@@ -26,6 +27,7 @@ def strongest_variables(predictors: Predictors, estimate: Estimate, most: int) -
     """By their largest term's standardized coefficients, and then in the formula's order."""
     numbers = predictors.columns + 1
     squares = np.square(estimate.coef.at(numbers) * estimate.columns.spread[numbers])
+    squares = np.atleast_2d(squares).sum(axis=0)
     sizes = dict.fromkeys(predictors.names, 0.0)
     for names, places in predictors.terms:
         sizes |= {name: max(sizes[name], squares[places].sum()) for name in names}
@@ -55,7 +57,8 @@ class Effect:
         values, factor = frame[name], name in predictors.factors or frame[name].nunique() <= 2
         grid = _distinct(values) if factor else np.linspace(values.min(), values.max(), _GRID)
         partners = (other for names, _ in predictors.terms if name in names for other in names)
-        partner = next((other for other in partners if other != name), None)
+        classes = estimate.family.classes
+        partner = next((other for other in partners if other != name and not classes), None)
         held, curve_of, keys = _curves(predictors, partner, rows)
         typical = frame.iloc[:1].assign(
             **{v: _typical(frame[v], v in predictors.factors) for v in frame}
@@ -64,25 +67,34 @@ class Effect:
         def at(own: Any, curve: Ints) -> Floats:
             changes = {name: own} | ({partner: held[curve]} if partner else {})
             x, offset = predictors.encode(typical.iloc[np.zeros(len(own), int)].assign(**changes))
-            eta = (
-                x @ estimate.coef.at(predictors.columns + 1)
-                + estimate.coef.at(np.zeros(1, int))
-                + offset
-            )
-            if wald.obstacle:
+            eta = estimate.coef.predict(x, predictors.columns) + offset
+            eta = eta if classes is None else softmax(classes.of(eta), axis=0)
+            if wald.obstacle or classes:
                 return np.array([eta, eta * np.nan, eta * np.nan])
             return np.array([eta, *confidence_bounds(wald, x, predictors.columns, offset, _LEVEL)])
 
         curve, place = np.divmod(np.arange(len(keys) * len(grid)), len(grid))
-        curves = at(grid[place], curve).reshape(3, len(keys), len(grid))
-        family, eta, own = estimate.family, estimate.eta[rows], values.array[rows]
-        residuals = (estimate.data.sample.y[rows] - family.mean(eta)) / family.mean_slope(eta)
-        partial = at(own, curve_of)[0] + residuals
+        curves, own = at(grid[place], curve).reshape(3, -1, len(grid)), values.array[rows]
+        if classes is None:
+            partial = at(own, curve_of)[0] + _residuals(estimate)[rows]
+        else:  # a curve for each class, whose rows are marked along the top
+            keys, curve_of = (
+                list(map(canvas.name, classes.labels)),
+                estimate.sample.y[rows].astype(int),
+            )
+            partial = 1.03 + 0.02 * curve_of
         x = pd.Index(grid).get_indexer(own) if factor else np.asarray(own)
         levels, grid = (
             (list(map(label, grid)), np.arange(len(grid), dtype=float)) if factor else ([], grid)
         )
         return cls(name, levels, grid, curves, keys, x, partial, curve_of, flagged[rows])
+
+
+def _residuals(estimate: Estimate) -> Floats:
+    family, eta = estimate.family, estimate.eta
+    if family.coupled:
+        return family.working(estimate.sample, eta)[1]
+    return (estimate.sample.y - family.mean(eta)) / family.mean_slope(eta)
 
 
 def _shown(flagged: np.ndarray) -> Ints:
@@ -123,7 +135,10 @@ def draw_effect(ax: Axes, effect: Effect, quantity: str) -> None:
     low, high = _view(effect)
     size = 3.5 if len(effect.x) <= 300 else 1.8
     for curve, (fit, lower, upper) in enumerate(effect.curves.transpose(1, 0, 2)):
-        colour, shift = canvas.COLOURS[curve], width * (curve - (count - 1) / 2)
+        colour, shift = (
+            canvas.COLOURS[curve % len(canvas.COLOURS)],
+            width * (curve - (count - 1) / 2),
+        )
         x, y = effect.x + shift + width * jitter, effect.partial
         dots: dict[str, Any] = {"ls": "", "ms": size, "color": colour if count > 1 else canvas.GREY}
         own, inside = effect.curve_of == curve, (low <= y) & (y <= high)

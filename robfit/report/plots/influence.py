@@ -1,5 +1,6 @@
 """Influence curves: how one more row moves a coefficient, as that row goes wrong."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import cycle
 from typing import Any, Self
@@ -10,14 +11,15 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from scipy.special import ndtr
 
-from robfit.arrays import Floats
+from robfit.arrays import Floats, Ints
 from robfit.estimate.record import Estimate
 from robfit.inference.influence import Expansion
+from robfit.inference.outliers import Outliers
 from robfit.objective.families import Family
 from robfit.objective.glm import GLMFamily
 from robfit.objective.sample import Sample
 from robfit.report.plots import canvas
-from robfit.report.plots.coefficients import strongest_columns
+from robfit.report.plots.coefficients import strongest_coefficients
 
 _GRID = np.linspace(-7.5, 7.5, 120)
 _TAIL_SHARE = 0.8  # of the grid, as normal quantiles: farther ones are lost to rounding
@@ -34,6 +36,7 @@ class Probe:
     abscissa: Floats
     axis: str = "Standardized residual of a new row, 1 SD out in the predictor"
     name: str = ""
+    scattered: bool = False
 
 
 def probes(family: Family, eta: float, weight: float) -> list[Probe]:
@@ -71,14 +74,34 @@ class InfluenceCurves:
     @classmethod
     def of(cls, names: pd.Index, estimate: Estimate, standardize: bool, most: int) -> Self:
         """`names` are by column of a Solution."""
-        numbers, expansion = strongest_columns(estimate)[:most], Expansion.of(estimate)
+        family, expansion = estimate.family, Expansion.of(estimate)
+        every, places = family.repeated(estimate.selected), strongest_coefficients(estimate)[:most]
+        numbers, shown = every[places], family.named(names[every])[places]
         standardize = standardize and bool(numbers.any())
         units = np.ones(len(numbers)) if standardize else estimate.columns.spread[numbers]
+        found: Iterator[list[tuple[Probe, Floats]]] = (
+            _curves(estimate, expansion, number) for number in numbers
+        )
+        if family.coupled or family.classes:
+            found = _of_rows(estimate, expansion, places)
         curves = [
-            [(probe, values / unit) for probe, values in _curves(estimate, expansion, number)]
-            for number, unit in zip(numbers, units, strict=True)
+            [(probe, values / unit) for probe, values in each]
+            for each, unit in zip(found, units, strict=True)
         ]
-        return cls([canvas.name(name) for name in names[numbers]], curves, standardize)
+        return cls([canvas.name(name) for name in shown], curves, standardize)
+
+
+def _of_rows(
+    estimate: Estimate, expansion: Expansion, places: Ints
+) -> Iterator[list[tuple[Probe, Floats]]]:
+    """Where no one curve can show how a row strays, the fit's own rows stand in for it."""
+    sample, family, basis = estimate.sample, estimate.family, expansion.basis
+    axis, scores = "Standardized residual of each row", Outliers(estimate).scores
+    probe = Probe(0 * scores, sample.y, sample.weights, scores, axis, scattered=True)
+    values = np.zeros((len(sample), len(every := family.repeated(estimate.selected))))
+    values[:, np.isin(every, basis.numbers)] = basis.to_data(expansion.at_data())
+    for place in places:
+        yield [(probe, values[:, place] * estimate.columns.spread[every[place]])]
 
 
 def _curves(estimate: Estimate, expansion: Expansion, number: int) -> list[tuple[Probe, Floats]]:
@@ -90,6 +113,9 @@ def _curves(estimate: Estimate, expansion: Expansion, number: int) -> list[tuple
     origin, ahead = estimate.coef.predict(np.vstack([centre, centre + step[1:]])) + offset
     # The influence is linear in a row's place in the basis and in its weight.
     z = np.array([basis.numbers == 0, (basis.numbers == number) & (number > 0), 0 * basis.numbers])
+    z = z + np.outer(
+        [1, 0, 0], (estimate.columns.centre[basis.numbers] - basis.centre) / basis.spread
+    )
     parts = expansion.influence(z, np.array([1.0, 1, 0]), np.array([0.0, 0, 1]))
     at_centre, per_step, per_weight = parts[:, np.searchsorted(basis.numbers, number)]
     curves = []
@@ -112,7 +138,8 @@ def draw_influence(ax: Axes, influence: InfluenceCurves) -> None:
     for curves, colour in zip(influence.curves, cycle(canvas.COLOURS), strict=False):
         handles.append(Line2D([], [], color=colour))
         for (probe, values), style in zip(curves, _STYLES, strict=False):
-            ax.plot(probe.abscissa, values, color=colour, linestyle=style, linewidth=1.4)
+            look: dict[str, Any] = {"ls": "", "marker": "."} if probe.scattered else {"ls": style}
+            ax.plot(probe.abscissa, values, color=colour, linewidth=1.4, **look)
     for (probe, _), style in zip(influence.curves[0], _STYLES, strict=False):
         if probe.name:
             handles.append(Line2D([], [], color=canvas.GREY, linestyle=style))

@@ -24,12 +24,22 @@ from robfit.report.plots import canvas, coefficients, effects, rows
 from robfit.report.plots.cells import draw_cells
 from robfit.report.plots.influence import InfluenceCurves, draw_influence
 from robfit.report.plots.path import Curves, draw_criterion, draw_path
+from robfit.report.plots.survival import draw_survival, survival_curves
 from robfit.resampling.stability import Frequencies
 from robfit.tuning.rules import Trace
 
 _PATH_KINDS = ("path", "criterion")
 _ROW_PLOTS = {"outliers": rows.draw_outliers, "residuals": rows.draw_residuals, "qq": rows.draw_qq}
-_KINDS = ("overview", *_PATH_KINDS, *_ROW_PLOTS, "coef", "influence", "effects", "cells")
+_KINDS = (
+    "overview",
+    *_PATH_KINDS,
+    *_ROW_PLOTS,
+    "coef",
+    "influence",
+    "effects",
+    "cells",
+    "survival",
+)
 _LINES, _ROWS, _TERMS, _CURVES, _EFFECTS = 8, 10, 20, 4, 9  # how many are named by default
 
 
@@ -126,6 +136,9 @@ class FitPlots:
             count = min(style.shown(2 * _TERMS), self.cells["column"].nunique())
             ax = canvas.axes(ax, coefficients.height_for(count + 3))
             draw_cells(ax, self.cells, self.design.index, count)
+        elif kind == "survival":
+            groups, ax = survival_curves(self.design, self.estimate), canvas.axes(ax)
+            draw_survival(ax, groups)
         elif kind == "coef":
             intervals = coefficients.Intervals.of(*fit, style.shown(_TERMS), self.wald())
             ax = canvas.axes(ax, coefficients.height_for(len(intervals.names) + intervals.shrunk))
@@ -153,6 +166,12 @@ class FitPlots:
         quantity = canvas.name(self.design.response) + " (link scale)" * (
             not estimate.family.linear
         )
+        title = "Effects with 95% bands and partial residuals (outliers crossed)"
+        if estimate.family.classes:
+            quantity, title = (
+                "Probability",
+                "Effects, with each class's rows above (outliers crossed)",
+            )
         across = max(1, len(found)) if len(found) < 4 else 2 if len(found) == 4 else 3
         down = max(1, -(-len(found) // across))
         if ax is None:
@@ -162,7 +181,7 @@ class FitPlots:
             total = len(predictors.names)
             some = f": {len(found)} of {total:,} variables" * (len(found) < total)
             figure.suptitle(
-                f"Effects with 95% bands and partial residuals (outliers crossed){some}",
+                title + some,
                 x=0.01,
                 ha="left",
                 fontsize="medium",

@@ -39,11 +39,9 @@ class Curves:
     @classmethod
     def of(cls, names: pd.Index, trace: Trace, standardize: bool) -> Self:
         coefs = trace.coefs
-        used = np.zeros(len(names), dtype=bool)
-        for coef in coefs:
-            used[coef.columns[coef.values != 0]] = True
-        numbers = np.flatnonzero(used[1:]) + 1
-        values = np.array([coef.at(numbers) for coef in coefs]).T
+        family, columns = trace.family, np.unique(np.concatenate([c.support for c in coefs]))
+        values = np.array([family.reported(coef.at(columns)) for coef in coefs]).T
+        numbers = family.repeated(columns)
         scaled = values * trace.columns.spread[numbers, None]
         peaks = np.abs(scaled).max(axis=1)
         current = peaks if trace.chosen is None else np.abs(scaled[:, trace.chosen])
@@ -52,7 +50,7 @@ class Curves:
             lams=np.array([coef.lam for coef in coefs]),
             sizes=np.count_nonzero(values, axis=0),
             chosen=trace.chosen,
-            names=[canvas.name(name) for name in names[numbers[shown]]],
+            names=[canvas.name(name) for name in family.named(names[numbers])[shown]],
             values=(scaled if standardize else values)[shown],
             selected=int(np.count_nonzero(current[shown])),
             total=len(numbers),

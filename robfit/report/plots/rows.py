@@ -44,7 +44,10 @@ class Rows:
         distances, kinds = outliers.placed(np.arange(len(index)))
         spread = family.randomized(estimate.data.sample, estimate.eta, outliers.scores)
         placed = (outliers.flagged, distances, outliers.distance.cutoff, kinds)
-        return cls(index, outliers.scores, spread, *placed, estimate.eta, family.linear)
+        eta = (
+            estimate.eta if family.classes is None else family.classes.of(estimate.eta).max(axis=0)
+        )
+        return cls(index, outliers.scores, spread, *placed, eta, family.linear)
 
     @property
     def randomized(self) -> bool:
