@@ -44,7 +44,11 @@ def stratified(right: Node) -> tuple[Node, list[Node]]:
     right = Node(
         "sum", None, rest, tuple("+" if flag else s for s, flag in zip(signs, own, strict=True))
     )
-    variables = [variable for part in added for variable in part.arguments]
+    variables = [
+        each if each.kind in ("name", "call") else Node("call", "I", (each,), ("",))
+        for part in added
+        for each in part.arguments
+    ]
     return right, [
         reduce(lambda *pair: Node("operator", ":", pair), variables)
     ] if variables else []

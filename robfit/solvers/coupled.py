@@ -32,6 +32,12 @@ class CoupledSolver(SmoothSolver):
         k = len(self._set.columns)
         return k > _MANY and (not self._proximal.stalled or k > MAX_JOINT / 5)
 
+    def _advance(self, coef: Floats, eta: Floats, weights: Floats, lam: float) -> float:
+        if self.datafit.ran_away(eta) and self.datafit.ran_away(self.eta):
+            self._damping = np.inf  # which ends the search for a step
+            return 0.0
+        return super()._advance(coef, eta, weights, lam)
+
     def _weights(self) -> Floats:
         return self._curvature * self._per_row
 

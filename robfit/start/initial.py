@@ -39,8 +39,10 @@ def initial_estimate(data: Data, settings: Settings, quick: bool = False) -> Sta
     rng = np.random.default_rng(settings.seed)
     part, search = _search(data, settings, rng, quick)
     if settings.family.coupled:
-        coef = from_surrogates(data, settings, search, rng)
-        return _from_coefficients(data, settings, part, search, coef, quick)
+        start = from_surrogates(data, settings, search, rng)
+        if (coef := _within_clusters(data, start.fit.coef)) is not start.fit.coef:
+            start = refine(data, settings, coef, start.family)
+        return _with_learned(data, settings, part, search, start, quick)
     if not data.factors.any() and search.cells.numbers is None:
         return _unpenalized_start(data, settings, part, search, rng)
     found = search.run(rng)
@@ -66,15 +68,15 @@ def _from_search(
         return again.coefficients(again.run(rng))
 
     coef = with_large_factors(data, settings, search.coefficients(found), searched)
-    return _from_coefficients(data, settings, part, search, coef, quick)
-
-
-def _from_coefficients(
-    data: Data, settings: Settings, part: Data, search: Search, coef: Solution, quick: bool
-) -> Start:
     coef = _within_clusters(data, coef)
     start = with_lost_levels(data, settings, refine(data, settings, coef, settings.family))
     start = uneven(data, settings, unmasked(data, settings, search, start))
+    return _with_learned(data, settings, part, search, start, quick)
+
+
+def _with_learned(
+    data: Data, settings: Settings, part: Data, search: Search, start: Start, quick: bool
+) -> Start:
     if quick or not (settings.learns and data.factors.any()):
         return start
     if not settings.penalty.dense and (

@@ -25,6 +25,7 @@ from robfit.start.concentration import scaled_residuals
 from robfit.start.criterion import far_out
 from robfit.start.extremes import saturating_rows
 from robfit.start.held_out import Judged
+from robfit.start.mixture import mixed
 from robfit.start.reweighting import Reweighting
 
 MOST_ALTERNATIONS = 100
@@ -75,6 +76,7 @@ def refine(
 ) -> Start:
     """Refit the terms of `coef` and estimate the dispersion in turn, until both stand still."""
     loss, sample = refining_loss(settings), data.sample
+    settings = replace(settings, family=family) if family.coupled else settings  # its baseline
     columns = np.union1d(data.whole_groups(coef.support), data.free)
     coef = data.feasible(coef)
     eta = coef.predict(data.x) + sample.offset
@@ -90,6 +92,7 @@ def refine(
         suspect, sample = suspect | ~near, replace(sample, leverage=sample.leverage * near)
         reweighting = Reweighting(sample, settings, refitter, suspect & ~suspect.all(), precision)
         verdict = replace(reweighting, allowed=data.sample.leverage > 0).run(fit, family)
+        verdict = mixed(data, reweighting, verdict)
         weights = near * sample.weights * sample.copies * verdict.kept
         return Start(verdict.fit, verdict.family, weights, near, kept=verdict.kept)
     guarded = not (family.linear or loss.convex)

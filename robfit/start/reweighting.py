@@ -75,13 +75,21 @@ class Reweighting:
         if family.scale_range()[1] > 1 or not family.separable:
             sizes = np.abs(family.deviance_residuals(sample, fit.eta))
             return self._alternated(fit, family, 1.0 * bulk(sample, sizes, ordinary))
-        narrow = self._alternated(fit, family, 1.0 * ordinary)
+        first = 1.0 * ordinary
+        if family.coupled:  # improbable rows could make each other probable
+            first *= ramp(family.normal_scores(sample, fit.eta), TIGHT_RAMP[0])
+        narrow = self._alternated(fit, family, first)
         if narrow.kept[ordinary].min() == 1:
             return narrow
         refit = self._refit(narrow.fit, narrow.family, 1.0 * ordinary)
         return min(self._alternated(refit, family, 1.0 * ordinary), narrow, key=self._deviance)
 
     def _deviance(self, verdict: Verdict) -> float:
+        if verdict.family.coupled:  # its rows have no deviances of their own to cap
+            rejected = _REJECTION * np.sum((1 - verdict.kept) * ~self.suspect)
+            return rejected + verdict.family.total_deviance(
+                self.sample, verdict.fit.eta, verdict.kept
+            )
         squares = np.square(verdict.family.deviance_residuals(self.sample, verdict.fit.eta))
         return float(np.fmin(squares, _REJECTION)[~self.suspect].sum())
 

@@ -14,6 +14,8 @@ from robfit.objective.glm.surprise import WeighedFamily
 from robfit.objective.losses import Loss, SmoothLoss, TailWeighted
 from robfit.objective.sample import Sample
 
+_ORDERED = 15.0  # no real risk lies so far from the median one in half of the rows
+
 
 class Local(ABC):
     """A log-likelihood to second order around one eta.
@@ -72,6 +74,10 @@ class CoupledFamily(WeighedFamily):
 
     def total_deviance(self, sample: Sample, eta: Floats, kept: Floats) -> float:
         return 2 * float(self.counted(sample, kept).at(eta).losses.sum())
+
+    @abstractmethod
+    def log_densities(self, sample: Sample, eta: Floats, kept: Floats) -> Floats:
+        """Of each row's response, under the law of the kept rows."""
 
     @abstractmethod
     def remarks(self, sample: Sample, eta: Floats) -> str:
@@ -147,7 +153,15 @@ class CoupledFit(DataFit):
 
     def outlying(self, eta: Floats, scores: Floats) -> Bools:
         return (
-            self.robustness_weights(eta) < 1 if self.loss.robust else super().outlying(eta, scores)
+            self.robustness_weights(eta) < 1
+            if self.loss.robust
+            else super().outlying(eta, scores)
+        )
+
+    def ran_away(self, eta: Floats) -> bool:
+        """Terms that put all deaths in order would need ever wider steps between the rows."""
+        return not self.family.has_level and bool(
+            np.mean(np.abs(eta - np.median(eta)) > _ORDERED) > 0.5
         )
 
     def validation_losses(self, etas: Floats) -> Iterator[Floats]:

@@ -10,7 +10,7 @@ from scipy.special import ndtri_exp
 
 from robfit.arrays import Bools, Floats, Ints
 from robfit.compiled import kernel
-from robfit.objective.coupled.risk_sets import RiskSets, keys, last_moments
+from robfit.objective.coupled.risk_sets import FARTHEST, RiskSets, keys, last_moments
 from robfit.objective.sample import Sample
 
 _NOTABLE = 2.0  # a smaller cumulative hazard is no surprise, so it need not be exact
@@ -48,7 +48,7 @@ class Baseline:
         return np.append(pd.Series(self.hazards).groupby(self.strata).cumsum(), 0)
 
     def _risks(self, eta: Floats) -> Floats:
-        return np.exp(np.clip(eta - self.level, -300, 300))
+        return np.exp(np.clip(eta - self.level, -FARTHEST, FARTHEST))
 
     def cumulative(self, strata: Ints | None, times: Floats, eta: Floats) -> Floats:
         """The cumulative hazard up to and with these times. The arguments broadcast."""
@@ -67,28 +67,43 @@ class Baseline:
             eta
         )
 
+    def _others(self, sample: Sample) -> Floats:
+        """The risk of those at risk at each row's own time, as far as the moments tell."""
+        assert sample.times is not None
+        following = np.searchsorted(self._moments, keys(sample.strata, sample.times))
+        strata = 0 if sample.strata is None else sample.strata
+        return np.append(self.totals, 0)[following] * (
+            np.append(self.strata, -1)[following] == strata
+        )
+
+    def shares(self, sample: Sample, eta: Floats) -> Floats:
+        """The chance that a death at each row's own time is that row's."""
+        risks = self._risks(eta)
+        return risks / np.maximum(
+            self._others(sample) + np.maximum(1 - _counts(sample), 0) * risks, risks
+        )
+
     def normal_scores(self, sample: Sample, eta: Floats) -> Floats:
         """Positive for a death that is early, and negative for a life that is long.
 
         Both chances are those of the row's rank among the others. Its own part of the risk sets is
         known from `sample.kept`; a row without that is taken as a new one.
         """
-        (places, dying), risks = self._placed(sample), self._risks(eta)
-        counted = 0.0 if sample.kept is None else sample.kept * sample.leverage
-        own = counted * sample.weights * sample.copies
-        assert sample.times is not None
-        following = np.searchsorted(self._moments, keys(sample.strata, sample.times))
-        same = np.append(self.strata, -1)[following] == (
-            0 if sample.strata is None else sample.strata
-        )
-        others = np.append(self.totals, 0)[following] * same
-        early = self._cumulative[places] * risks + ~(dying & (own > 0)) * risks / (risks + others)
+        (places, dying), risks, own = self._placed(sample), self._risks(eta), _counts(sample)
+        early = self._cumulative[places] * risks
+        early += np.maximum(1 - own, 0) * self.shares(sample, eta)
         firsts = np.diff(self.strata, prepend=-1) != 0
         before = np.where(dying & np.append(firsts, True)[places], -1, places - dying)
         tables = self.hazards, self.totals, self._cumulative, firsts
         late = _outlived(*tables, before, risks, own * risks)
         soon = np.where(sample.y > 0, -ndtri_exp(np.log(-np.expm1(-early))), 0)
         return np.where(soon > 0, soon, np.minimum(ndtri_exp(-late), 0))
+
+
+def _counts(sample: Sample) -> Floats:
+    """What the rows count for in the risk sets."""
+    kept = 0.0 if sample.kept is None else sample.kept
+    return kept * sample.leverage * sample.weights * sample.copies
 
 
 @kernel

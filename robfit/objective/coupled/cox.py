@@ -12,13 +12,14 @@ from robfit.objective.coupled.base import CoupledFamily
 from robfit.objective.coupled.baseline import Baseline
 from robfit.objective.coupled.concordance import concordance
 from robfit.objective.coupled.risk_sets import RiskSets, keys
-from robfit.objective.families import Family, Response
+from robfit.objective.families import Family, Gaussian, Response
 from robfit.objective.glm.family import refuse
 from robfit.objective.glm.poisson import Poisson
 from robfit.objective.glm.surprise import Surprise
 from robfit.objective.sample import Sample
 
-_ROUNDS = 3  # of rejecting rows, for a baseline that no fit has given
+_FOLLOWED = 1.0  # the cumulative hazard at which the exponential surrogate censors
+_MOSTLY_SEEN = 0.4  # with fewer events, the linear one would take them for outliers
 _SAME_TIME = 1.5e-8  # relative to the usual time: R's survival takes closer ones as tied too
 
 
@@ -93,14 +94,7 @@ class Cox(CoupledFamily):
         return Baseline.of(sets, eta)
 
     def _baseline(self, sample: Sample, eta: Floats) -> Baseline:
-        """The fitted one; else that of the rows which are no surprise at this eta."""
-        if self.baseline is not None:
-            return self.baseline
-        kept: Floats = np.ones(len(sample))
-        for _ in range(_ROUNDS):
-            baseline = self._fitted(sample, eta, kept)
-            kept = self.tail_weights(baseline.normal_scores(replace(sample, kept=kept), eta))
-        return baseline
+        return self.baseline or self._fitted(sample, eta, sample.kept)
 
     def with_law(
         self, sample: Sample, eta: Floats, kept: Floats, eligible: Bools, fitted: int
@@ -111,12 +105,32 @@ class Cox(CoupledFamily):
         return replace(self, baseline=self._fitted(sample, eta, sample.kept))
 
     def surrogates(self, sample: Sample) -> list[tuple[Family, Sample]]:
-        """An exponential model, on the clock of the hazard that the rows have without a term."""
+        """Two models on the clock of the hazard that the rows have without any term.
+
+        One is exponential, and follows the rows only until most have died, so that no long life
+        has much pull. The other is linear in the normal scores of the times, which are expected
+        ones for the censored.
+        """
         expected = (
             self.likelihood(sample, sample.weights * sample.copies).at(sample.offset).expected
         )
-        offset = np.log(np.maximum(expected, expected[expected > 0].min(initial=1) / 2))
-        return [(Poisson(overdispersion=0), replace(sample, offset=offset))]
+        clock = np.maximum(expected, expected[expected > 0].min(initial=1) / 2)
+        events, offset = sample.y * (clock <= _FOLLOWED), np.log(np.minimum(clock, _FOLLOWED))
+        found: list[tuple[Family, Sample]] = [
+            (Poisson(overdispersion=0), replace(sample, y=events, offset=offset))
+        ]
+        if sample.y.mean() > _MOSTLY_SEEN:
+            scores = ndtri_exp(-clock)
+            beyond = -np.exp(clock - scores**2 / 2) / np.sqrt(2 * np.pi)
+            y = np.where(sample.y > 0, scores, beyond)
+            found.append((Gaussian(), replace(sample, y=y, offset=0 * y)))
+        return found
+
+    def log_densities(self, sample: Sample, eta: Floats, kept: Floats) -> Floats:
+        share = np.average(kept, weights=sample.y * sample.weights * sample.copies)
+        baseline = self._fitted(sample, eta, kept)
+        hazards = share * baseline.shares(replace(sample, kept=kept), eta)
+        return xlogy(sample.y, hazards) - baseline.expected(sample, eta)
 
     def strata(self, sample: Sample) -> Ints:
         return sample.y.astype(int)

@@ -120,6 +120,9 @@ class Multinomial(CoupledFamily):
             (Binomial(overdispersion=0), replace(sample, y=1.0 * (sample.y == k))) for k in each
         ]
 
+    def log_densities(self, sample: Sample, eta: Floats, kept: Floats) -> Floats:
+        return self._own(sample, self.logs(eta))
+
     def strata(self, sample: Sample) -> Ints:
         return sample.y.astype(int)
 

@@ -10,7 +10,7 @@ from robfit.arrays import Bools, Floats, Ints
 from robfit.compiled import kernel
 from robfit.objective.coupled.base import Likelihood, Local
 
-_LOWEST, _HIGHEST = -300.0, 300.0  # of eta, beside the greatest of a row that counts
+FARTHEST = 300.0  # of eta from its level, so that products of risks stay finite
 
 
 def keys(strata: Ints | None, times: Floats) -> np.ndarray:
@@ -62,8 +62,8 @@ class RiskSets(Likelihood):
 class LocalRisks(Local):
     def __init__(self, sets: RiskSets, eta: Floats) -> None:
         self._sets, weights, deaths = sets, sets.weights, sets.deaths
-        self.level = float(eta.max(where=weights > 0, initial=-np.inf))
-        eta = np.clip(eta - self.level, _LOWEST, _HIGHEST)
+        self.level = float(np.partition(eta, len(eta) // 2)[len(eta) // 2])
+        eta = np.clip(eta - self.level, -FARTHEST, FARTHEST)
         self._risks = np.exp(eta)
         self._weighted = weights * self._risks
         self.totals = sets.sums(self._weighted)
