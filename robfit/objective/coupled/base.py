@@ -153,9 +153,7 @@ class CoupledFit(DataFit):
 
     def outlying(self, eta: Floats, scores: Floats) -> Bools:
         return (
-            self.robustness_weights(eta) < 1
-            if self.loss.robust
-            else super().outlying(eta, scores)
+            self.robustness_weights(eta) < 1 if self.loss.robust else super().outlying(eta, scores)
         )
 
     def ran_away(self, eta: Floats) -> bool:
