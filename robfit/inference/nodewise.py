@@ -1,8 +1,8 @@
 """The weighted lasso of a column on all the others.
 
-Many columns are fitted side by side. One matrix product checks all their first-order conditions,
-and the solver's descent works on each one's few predictors. Next to no time is spent in Python,
-so threads share the work well.
+Each lasso is solved on a short list of predictors. Only the check that no other should join reads
+the whole design, about twice a lasso: many lassos share one matrix product for it, in single
+precision. That product only draws up the lists, so the solutions have full precision.
 """
 
 from dataclasses import dataclass
@@ -13,12 +13,15 @@ import numpy as np
 from robfit.arrays import Bools, Floats, Ints
 from robfit.matrix.columns import Columns, standardize
 from robfit.solvers import descent
+from robfit.solvers.descent import FACTOR, UNIT
 from robfit.solvers.shrinkage import LASSO_PIECES
 
-NEWCOMERS = 16  # predictors that may join a lasso in one round
+_NEWCOMERS = 32  # predictors that may join a lasso's list in one round
+_NEAR = 0.6  # of lambda: a smaller gradient is unlikely to reach it as the fit moves
 _SPANNED = 1e-5  # a residual SD, as a share of the column's, that counts as none
 _SETTLED = 0.01  # relative change in the residual SD
 _TOLERANCE = 1e-7  # on the first-order conditions, relative to the residual SD
+_SINGLE = 1e-4  # bounds the rounding of a gradient in single precision, in the same unit
 _MOST_ROUNDS = 100
 
 
@@ -31,10 +34,13 @@ class Nodewise:
 
     columns: Columns
     weights: Floats  # they sum to 1
+    coarse: Floats  # the columns times the weights, in single precision
 
     @classmethod
     def of(cls, x: Floats, weights: Floats, intercept: bool, excluded: Ints) -> Self:
-        return cls(standardize(x, weights, intercept, excluded=excluded), weights / weights.sum())
+        columns = standardize(x, weights, intercept, excluded=excluded)
+        z, weights = columns.matrix.block(), weights / weights.sum()
+        return cls(columns, weights, np.multiply(z, weights, out=np.empty(z.shape, np.float32)))
 
     def targets(self, numbers: Ints) -> Floats:
         """Standardized columns. The intercept's is 1, also where the others are not centred."""
@@ -45,71 +51,95 @@ class Nodewise:
 
         Each lasso uses its own `rows`, and does not penalize its `free` columns.
         """
-        z, weights, targets = (
-            self.columns.matrix.block(),
-            self.weights * rows,
-            self.targets(numbers),
-        )
-        usable = (self.columns.lengths > 0) & (np.arange(len(z)) != numbers[:, None])
-        free = free & usable
-        candidates = np.maximum(np.count_nonzero(usable & ~free, axis=1), 1)
-        level = np.sqrt(2 * np.log(candidates) / z.shape[1])
-        coef, residuals = np.zeros(free.shape), targets.copy()
-        spread, used = np.ones(len(numbers)), np.full(len(numbers), np.inf)
-        at = np.arange(len(numbers))  # the lassos that are not yet solved
+        free = free & (self.columns.lengths > 0)
+        shared = np.flatnonzero(free.all(axis=0))
+        free[:, shared] = False
+        common = _Common(self, shared, self.columns.gram(shared, self.weights))
+        parts = zip(numbers.tolist(), self.targets(numbers), free, rows, strict=True)
+        unsolved = lassos = [_Lasso(common, *each) for each in parts]
         for _ in range(_MOST_ROUNDS):
-            gradients = np.abs((weights[at] * residuals[at]) @ z.T) * usable[at]
-            active = free[at] | (coef[at] != 0)
-            np.putmask(gradients, active, 0.0)
-            violated = gradients.max(axis=1) > (level[at] + 10 * _TOLERANCE) * used[at]
-            going = violated | (np.abs(spread[at] / used[at] - 1) > _SETTLED)
-            going &= spread[at] > _SPANNED
-            if not len(at := at[going]):
+            residuals = np.array([lasso.residuals for lasso in unsolved], np.float32)
+            gradients = zip(unsolved, residuals @ self.coarse.T, strict=True)
+            if not (unsolved := [lasso for lasso, row in gradients if lasso.improved(row)]):
                 break
-            used[at], lams = spread[at], level[at] * spread[at]
-            chosen, sizes = _working_sets(gradients[going], active[going], lams)
-            cells, values = (at[:, None], chosen), z[chosen]
-            slopes = ~free[cells] * level[at, None]
-            step = _steps(values, weights[at], residuals[at], coef[cells], slopes, sizes, used[at])
-            coef[cells] += step
-            residuals[at] -= (step[:, None] @ values)[:, 0]
-            spread[at] = np.sqrt(np.sum(weights[at] * residuals[at] ** 2, axis=1))
-        return residuals * rows * (spread > _SPANNED)[:, None]
+        return np.array([lasso.residuals * (lasso.spread > _SPANNED) for lasso in lassos])
 
 
-def _working_sets(gradients: Floats, active: Bools, lams: Floats) -> tuple[Ints, Ints]:
-    """The active columns, then those with the largest gradients; and how many of each row count."""
-    counts = np.count_nonzero(active, axis=1)
-    width = min(counts.max() + NEWCOMERS, active.shape[1])
-    np.putmask(gradients, active, np.inf)
-    chosen = np.argpartition(gradients, -width, axis=1)[:, -width:]
-    strongest = np.take_along_axis(gradients, chosen, axis=1)
-    sizes = np.minimum(np.count_nonzero(strongest > lams[:, None], axis=1), counts + NEWCOMERS)
-    order = np.lexsort((chosen, -strongest))[:, : sizes.max()]
-    return np.take_along_axis(chosen, order, axis=1), sizes
+class _Common:
+    """The columns that are free in every lasso of a batch, and their Gram matrix on all rows."""
+
+    def __init__(self, nodewise: Nodewise, shared: Ints, gram: Floats) -> None:
+        self.matrix, self.weights = nodewise.columns.matrix, nodewise.weights
+        self.usable = nodewise.columns.lengths > 0
+        self.count, self.shared, self.gram = np.count_nonzero(self.usable), shared, gram
 
 
-def _steps(
-    values: Floats,
-    weights: Floats,
-    residuals: Floats,
-    coef: Floats,
-    slopes: Floats,
-    sizes: Ints,
-    spread: Floats,
-) -> Floats:
-    """The way from `coef` to each lasso's minimum on its working set, whose columns are `values`.
+class _Lasso:
+    """Its list has the shared free columns, its own free ones, and then the penalized ones."""
 
-    A column's lambda is its slope times the spread.
-    """
-    weighted = values * weights[:, None]
-    grams, gradients = (
-        weighted @ values.transpose(0, 2, 1),
-        (weighted @ residuals[..., None])[..., 0],
-    )
-    scales = np.stack([slopes, np.ones(slopes.shape), np.zeros(slopes.shape)], axis=-1)
-    starts, new = np.arange(coef.shape[1] + 1), coef.copy()
-    for i, (k, unit) in enumerate(zip(sizes.tolist(), spread.tolist(), strict=True)):
-        tables = (starts[: k + 1], LASSO_PIECES, scales[i, :k], unit)
-        descent.minimize(grams[i], gradients[i, :k], new[i, :k], *tables, _TOLERANCE * unit)
-    return new - coef
+    def __init__(
+        self, common: _Common, number: int, target: Floats, free: Bools, rows: Bools
+    ) -> None:
+        self._common, self._number, self._rows = common, number, rows
+        self._others = common.shared != number
+        own = free.nonzero()[0]
+        self._list = np.concatenate((common.shared[self._others], own[own != number]))
+        self._free, self._coef = len(self._list), np.zeros(len(self._list))
+        candidates = max(common.count - self._free - common.usable[number], 1)
+        self._level = float(np.sqrt(2 * np.log(candidates) / len(rows)))
+        self.residuals, self.spread = target * rows, 1.0
+        self._used = np.inf  # the spread that lambda was last set by
+
+    def improved(self, gradient: Floats) -> bool:
+        """Solve again, unless the rough gradient in all the columns shows that there is no need."""
+        sizes = np.abs(gradient, out=gradient)
+        sizes[self._list] = sizes[self._number] = 0
+        limit = (self._level - _SINGLE) * self._used
+        if self.spread <= _SPANNED or (self._settled and not self._violated(sizes, limit)):
+            return False
+        near = (sizes > _NEAR * self._level * self.spread).nonzero()[0]
+        near = near[np.argsort(-sizes[near], kind="stable")[:_NEWCOMERS]]
+        self._list = np.concatenate((self._list, near))
+        self._solve(np.concatenate((self._coef, np.zeros(len(near)))))
+        return True
+
+    @property
+    def _settled(self) -> bool:
+        return abs(self.spread / self._used - 1) <= _SETTLED
+
+    def _violated(self, sizes: Floats, limit: float) -> bool:
+        if not len(suspects := (sizes > limit).nonzero()[0]):
+            return False
+        exact = self._common.matrix.correlate(self._common.weights * self.residuals, suspects)
+        return bool(np.abs(exact).max() > (self._level + 10 * _TOLERANCE) * self._used)
+
+    def _solve(self, before: Floats) -> None:
+        """Alternate between the lasso on the list and its spread; then shed the columns at 0."""
+        common, k = self._common, len(before)
+        gram, weighted = self._gram(), common.weights * self.residuals
+        first, square = common.matrix.correlate(weighted, self._list), weighted @ self.residuals
+        scales, starts = np.zeros((k, 3)), np.arange(k + 1)
+        scales[self._free :, FACTOR], scales[:, UNIT] = self._level, 1
+        coef, gradient = before.copy(), first.copy()
+        for _ in range(_MOST_ROUNDS):
+            self._used = unit = self.spread
+            tables = (starts, LASSO_PIECES, scales, unit)
+            descent.minimize(gram, gradient, coef, *tables, _TOLERANCE * unit)
+            self.spread = float(max(square - (coef - before) @ (first + gradient), 0)) ** 0.5
+            if self._settled or self.spread <= _SPANNED:
+                break
+        moved = common.matrix.combine(self._list, before - coef, self.residuals)
+        self.residuals = moved * self._rows
+        self.spread = float(common.weights @ self.residuals**2) ** 0.5
+        kept = coef != 0
+        kept[: self._free] = True
+        self._list, self._coef = self._list[kept], coef[kept]
+
+    def _gram(self) -> Floats:
+        """The shared part needs only the rows that this lasso leaves out."""
+        common, k = self._common, len(self._list)
+        gram, known = np.empty((k, k)), int(np.count_nonzero(self._others))
+        gram[:known, :known] = common.gram[self._others][:, self._others]
+        weights = common.weights.copy(), common.weights * self._rows
+        common.matrix.update_gram(gram, self._list, known, *weights, 0.0)
+        return gram

@@ -12,7 +12,7 @@ from robfit.design import Design
 from robfit.errors import one_of, require_number
 from robfit.estimate.record import Estimate
 from robfit.inference.clusters import ways
-from robfit.inference.nodewise import NEWCOMERS, Nodewise
+from robfit.inference.nodewise import Nodewise
 from robfit.inference.one_step import OneStep, bounded
 from robfit.inference.significance import t_tests
 from robfit.objective.penalties import SCAD
@@ -20,7 +20,8 @@ from robfit.options import Options
 from robfit.parallel import Progress, numerics, run_tasks
 from robfit.tuning.ebic import EBIC
 
-_TASK_CELLS = 1 << 19
+_TASK_CELLS, _MOST_COLUMNS = 1 << 22, 256  # enough for a matrix product to reach its full speed
+_ROW_ARRAYS = 16  # about as many arrays as a column needs, with a value for each row
 _OUTLYING_ROW = 0.25  # the share of outlying cells that sets a whole row aside
 
 
@@ -148,8 +149,7 @@ class _Debiaser:
     def tasks(self, columns: Ints) -> list[Ints]:
         """The distinct columns in order, in batches of bounded memory; the intercept by itself."""
         width, n = self.outlying.shape
-        free = len(self.fitted) + np.bincount(self.term_of + 1).max()
-        size = max(1, _TASK_CELLS // (width + n * (free + NEWCOMERS)))
+        size = int(np.clip(_TASK_CELLS // (width + _ROW_ARRAYS * n), 1, _MOST_COLUMNS))
         slopes = np.unique(columns[columns > 0])
         batches = [slopes[first : first + size] for first in range(0, len(slopes), size)]
         return [np.zeros(1, dtype=int)] * (0 in columns) + batches
