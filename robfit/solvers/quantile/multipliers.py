@@ -7,50 +7,17 @@ has no effect, so the solution is that of the check loss itself.
 
 import numpy as np
 
-from robfit.arrays import Floats
 from robfit.matrix.columns import Columns
 from robfit.matrix.solution import Solution
-from robfit.objective.datafit import DataFit
 from robfit.objective.quantile import QuantileFit
 from robfit.solvers.base import ON_PATH, Solver
-from robfit.solvers.irls import SmoothSolver
+from robfit.solvers.quantile.rounded import RoundedFit, RoundedSolver
 from robfit.solvers.shrinkage import Shrinkage
 
 _MOST_TURNS, _MOST_FAILURES = 200, 3
 _FIRST_WIDTH, _LEAST_WIDTH = 0.03, 1e-6  # of the rounded corner, in residual scales
 _NARROWING = 0.25
 _FINEST = 1e-10
-
-
-class RoundedFit(DataFit):
-    """The augmented Lagrangian: a lopsided Huber loss whose score at r = 0 is the multiplier."""
-
-    def __init__(self, exact: QuantileFit, multipliers: Floats, width: float) -> None:
-        super().__init__(exact.family, exact.loss, exact.sample)
-        self._exact, self._multipliers, self._steepness = exact, multipliers, exact.costs / width
-
-    def _scores(self, eta: Floats) -> tuple[Floats, Floats]:
-        """The score that the rounded corner would have if it went on, and the true one."""
-        linear = self._multipliers + self._steepness * (self.sample.y - eta)
-        return linear, np.minimum(np.maximum(linear, -self._exact.below), self._exact.above)
-
-    def losses(self, eta: Floats) -> Floats:
-        linear, score = self._scores(eta)
-        return score * (linear - score / 2) / self._steepness
-
-    def derivatives(self, eta: Floats) -> tuple[Floats, Floats]:
-        linear, score = self._scores(eta)
-        return score, self._steepness * (linear == score)
-
-    def irls_weights(self, eta: Floats) -> Floats:
-        return self._steepness * self.robustness_weights(eta)
-
-    def expected(self, eta: Floats) -> tuple[Floats, Floats]:
-        return self._exact.expected(eta)
-
-    def robustness_weights(self, eta: Floats) -> Floats:
-        linear, score = self._scores(eta)
-        return self._exact.costs / (self._exact.costs + np.abs(linear - score))
 
 
 class MultiplierSolver(Solver):
@@ -66,7 +33,7 @@ class MultiplierSolver(Solver):
         self.eta = self.columns.predict(solution, datafit.sample.offset)
         self.score = datafit.subgradient(self.eta, self.score)
         rounded = RoundedFit(datafit, self.score, self._unit)
-        self._smooth = SmoothSolver(self.columns, rounded, self.shrinkage)
+        self._smooth = RoundedSolver(self.columns, rounded, self.shrinkage)
         self._smooth.restart(solution)
 
     def solve(self, lam: float, tolerance: float = ON_PATH) -> Solution:
