@@ -9,6 +9,7 @@ from robfit.solvers.quantile.program import Program
 
 _MOST_ROUNDS = 500
 _PIVOTS_A_ROUND = 100  # and two for each active column; then the inverse is computed anew
+_CELLS_A_CALL = 1 << 27  # pivots times cells: compiled code does not answer Ctrl-C
 _NEWCOMERS = 30  # columns priced beside the active ones, and one more for every two of those
 _FLAT = 1e-13  # an edge that falls by less than this share of all the costs is level
 _ROUNDING = 1e-14
@@ -69,6 +70,7 @@ class Simplex:
     def _factorize(self) -> None:
         block = self._program.z[self._active[None, :], self._rows[:, None]]
         self._factors = lapack.dgetrf(block)[:2] if len(block) else ()
+        self._inverse = lapack.dgetri(*self._factors)[0] if len(block) else block
 
     def _through(self, y: Floats) -> Floats:
         """The active coefficients that put the fit through y in the pinned rows."""
@@ -80,14 +82,19 @@ class Simplex:
         z, room = program.z[columns], min(n, len(columns)) + 1
         rows, active, inverse = np.zeros(room, int), np.arange(room), np.empty((room, room))
         if k:
-            rows[:k], inverse[:k, :k] = self._rows, lapack.dgetri(*self._factors)[0]
+            rows[:k], inverse[:k, :k] = self._rows, self._inverse
         values, side = self._values(z, columns)
         loose = k + np.flatnonzero(side[n + k :])
         costs, prices = np.hstack((program.slopes, [slopes[columns]] * 2)), np.empty(len(side))
-        k, count = pivots.descend(
-            *(z, costs, values, side, loose, rows, active, inverse, k, prices),
-            *(self._tolerance, _PIVOTS_A_ROUND + 2 * k + len(loose)),
-        )
+        count, most = 0, _PIVOTS_A_ROUND + 2 * k + len(loose)
+        while allowed := min(most - count, 1 + _CELLS_A_CALL // max(z.size, 1)):
+            k, done = pivots.descend(
+                *(z, costs, values, side, loose[count:], rows, active, inverse, k, prices),
+                *(self._tolerance, allowed),
+            )
+            count += done
+            if done < allowed:
+                break
         self.score, self._row_side, self._coef_side[columns] = prices[:n], side[:n], side[n:]
         self._rows, self._active = rows[:k], columns[active[:k]]
         if count or not k:

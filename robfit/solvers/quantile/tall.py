@@ -50,10 +50,16 @@ class TallSimplex:
         return self._inner.exact()
 
     @property
+    def share(self) -> float:
+        """Of the rows, that take part at first."""
+        share = self._batch / len(self._kept)
+        return 1.0 if 2 * share > 1 else share
+
+    @property
     def _batch(self) -> int:
-        """About as many rows as lie within the sampling error of the fit."""
+        """In proportion to the rows that lie within the sampling error of the fit."""
         size = len(self._kept) * (np.count_nonzero(self.coef) + 3)
-        return max(_FEWEST_ROWS, int(4 * np.sqrt(size)))
+        return max(_FEWEST_ROWS, int(1.5 * np.sqrt(size)))
 
     @cached_property
     def _lengths(self) -> Floats:

@@ -2,6 +2,9 @@
 
 SCAD and MCP are replaced by their tangent, a weighted lasso, until that no longer changes. Each
 turn lowers the objective and there are only so many vertices, so it ends at a stationary point.
+
+Among many rows the vertices lie so close together that a long way takes very many pivots, but the
+loss is all but smooth. So a long way is first gone by Newton steps, with the corner rounded off.
 """
 
 import numpy as np
@@ -11,14 +14,16 @@ from robfit.matrix.columns import Columns
 from robfit.matrix.solution import Solution
 from robfit.objective.quantile import QuantileFit
 from robfit.solvers import descent
-from robfit.solvers.base import ON_PATH, Solver
+from robfit.solvers.base import ON_PATH, ROUGH, Solver
 from robfit.solvers.descent import FACTOR, RIDGE
 from robfit.solvers.quantile.program import Program
+from robfit.solvers.quantile.rounded import RoundedFit, RoundedSolver
 from robfit.solvers.quantile.tall import TallSimplex
 from robfit.solvers.shrinkage import Shrinkage
 
 _MOST_TANGENTS = 200
 _ROUNDING = 1e-13
+_FAR = 0.3  # a way on which this share of the simplex's rows cross the fit is a long one
 
 
 class VertexSolver(Solver):
@@ -47,18 +52,40 @@ class VertexSolver(Solver):
         self._simplex = TallSimplex(self._program, coef)
 
     def solve(self, lam: float, tolerance: float = ON_PATH) -> Solution:
-        simplex, lam = self._simplex, float(lam)
-        slopes = self._slopes(simplex.coef, lam)
+        lam, may_leap = float(lam), self._simplex.share < 1
+        slopes = self._slopes(self._simplex.coef, lam)
+        way = self._violations(slopes) if may_leap else np.zeros(0)
         for _ in range(_MOST_TANGENTS):
-            converged, coef = simplex.solve(slopes), simplex.exact()
+            if may_leap and np.linalg.norm(way) > _FAR * self._simplex.share:
+                self._simplex, may_leap = TallSimplex(self._program, self._leap(lam)), False
+                slopes = self._slopes(self._simplex.coef, lam)
+            converged, coef = self._simplex.solve(slopes), self._simplex.exact()
             coef[(np.abs(coef) * self.columns.lengths < self._noise) & (slopes > 0)] = 0
             used, slopes = slopes, self._slopes(coef, lam)
-            if not np.any(np.abs(slopes - used) > 1e-12):
+            way = np.abs(slopes - used)[~self._barred]
+            if not np.any(way > 1e-12):
                 break
         else:
             converged = False
         coef[0] += self._centre
-        return self._stand(coef, simplex.score * self.datafit.total, lam, converged)
+        return self._stand(coef, self._simplex.score * self.datafit.total, lam, converged)
+
+    def _violations(self, slopes: Floats) -> Floats:
+        """Of the first-order conditions. Their norm is about the share of rows that must cross."""
+        gradient, coef = self._neg_gradient(), self._simplex.coef
+        return gradient - np.where(coef, np.sign(coef) * slopes, np.clip(gradient, -slopes, slopes))
+
+    def _leap(self, lam: float) -> Floats:
+        """The minimum with the corner rounded off over about as many rows as the simplex takes."""
+        datafit, coef = self.datafit, self._simplex.coef.copy()
+        width = datafit.typical_scale * self._simplex.share
+        rounded = RoundedFit(datafit, (datafit.above - datafit.below) / 2, width)
+        solver = RoundedSolver(self.columns, rounded, self.shrinkage)
+        coef[0] += self._centre
+        solver.restart(Solution(np.arange(len(coef)), coef))
+        coef = solver.solve(lam, ROUGH).dense(len(coef))
+        coef[0] -= self._centre
+        return coef
 
     def _slopes(self, coef: Floats, lam: float) -> Floats:
         columns, shrinkage = self.columns, self.shrinkage
