@@ -15,13 +15,15 @@ import numpy as np
 from robfit.arrays import Floats, Ints
 from robfit.objective.glm.family import GLMFamily
 from robfit.objective.glm.moments import psi_moments
-from robfit.objective.glm.quadrature import NODE_WEIGHTS, in_blocks, integral_rule
+from robfit.objective.glm.quadrature import ORDER, in_blocks, integral_rule
 from robfit.objective.losses import SmoothLoss
 
 FAR = 1000.0  # stands for the infinite position of a y on the boundary
 _NEGLIGIBLE = 1e-12  # a correction this small at the last landmark is on its way to 0
 _SIZES = np.append([1, 2, 3, 5, 8, 14], 25 * 2.5 ** np.arange(36)).round()
 _STRETCHES = 1.5 ** np.arange(-20.0, 21)
+# The nodes that a smooth piece needs for an error of 1e-9, up to each reach and beyond the last.
+_REACHES, _ORDERS = np.array([0.01, 0.1, 0.3, 0.6]), np.array([2, 3, 4, 5, ORDER])
 _DEGREE = 7
 _POINTS = (1 - np.cos(np.linspace(0, np.pi, _DEGREE + 1))) / 2
 _TO_POWERS = np.linalg.inv(np.vander(_POINTS))
@@ -66,6 +68,7 @@ class Direct(Consistency):
         self.family, self.loss, self.size, self.stretch = family, loss, size, stretch
         landmarks = family.landmarks(size)
         self._lowest, self._highest = landmarks.min(axis=1), landmarks.max(axis=1)
+        self._known: tuple[Floats, Floats, Floats] | None = None  # the last integral, and its ends
 
     def terms(self, position: Floats, row: Ints | slice = slice(None)) -> tuple[Floats, ...]:
         """The correction, its derivative, E psi r and the variance of psi."""
@@ -106,15 +109,30 @@ class Direct(Consistency):
         return index[:-1][gap], edges[:-1][gap], np.diff(edges)[gap]
 
     def integral(self, start: Floats, end: Floats) -> Floats:
-        def block(low: Floats, high: Floats, rows: Ints) -> Floats:
-            index, left, width = self.pieces(low, high, rows)
-            nodes, weights = integral_rule(left, width)
-            index = np.repeat(index, len(NODE_WEIGHTS))
-            correction = self.terms(nodes.ravel(), rows[index])[0]
-            return np.bincount(index, correction * weights.ravel(), len(low)).astype(float)
+        """A fit asks for many with one start and nearby ends, so each goes on from the last."""
+        origin, area = start, np.zeros(len(start))
+        if (known := self._known) is not None:
+            nearer = (known[0] == start) & (np.abs(end - known[1]) < np.abs(end - start))
+            origin, area = np.where(nearer, known[1], start), np.where(nearer, known[2], 0)
+        low, high = np.minimum(origin, end), np.maximum(origin, end)
+        area += np.sign(end - origin) * in_blocks(self._area, low, high, np.arange(len(low)))
+        self._known = start.copy(), end.copy(), area.copy()
+        return area
 
-        low, high = np.minimum(start, end), np.maximum(start, end)
-        return np.sign(end - start) * in_blocks(block, low, high, np.arange(len(low)))
+    def _area(self, low: Floats, high: Floats, rows: Ints) -> Floats:
+        """By Gauss rules, with fewer nodes on pieces over which psi's argument moves little."""
+        index, left, width = self.pieces(low, high, rows)
+        row, area = rows[index], np.zeros(len(low))
+        middle = np.clip(left + width / 2, self._lowest[row], self._highest[row])
+        gain = self.family.standardized(np.zeros(1), np.exp(middle), self.size[row])[1]
+        reach = width * np.maximum(gain * np.maximum(self.stretch[row], 1), 1)
+        orders = _ORDERS[_REACHES.searchsorted(reach)]
+        for order in np.unique(orders).tolist():
+            at = np.flatnonzero(orders == order)
+            nodes, weights = integral_rule(left[at], width[at], order)
+            correction = self.terms(nodes.ravel(), np.repeat(row[at], order))[0]
+            area += np.bincount(np.repeat(index[at], order), correction * weights.ravel(), len(low))
+        return area
 
 
 class Table(Consistency):

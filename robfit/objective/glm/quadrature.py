@@ -8,9 +8,16 @@ import numpy as np
 from robfit.arrays import Floats, Ints
 from robfit.objective.losses import SmoothLoss
 
+
+@cache
+def _legendre(order: int) -> tuple[Floats, Floats]:
+    """Nodes and weights on [0, 1]."""
+    nodes, weights = np.polynomial.legendre.leggauss(order)
+    return (nodes + 1) / 2, weights / 2
+
+
 ORDER = 8
-_legendre = np.polynomial.legendre.leggauss(ORDER)
-NODES, NODE_WEIGHTS = (_legendre[0] + 1) / 2, _legendre[1] / 2  # on [0, 1]
+NODES, NODE_WEIGHTS = _legendre(ORDER)
 _LONGEST = 256  # the longest run of integers that has a rule of its own
 _BLOCK = 1024  # rows at a time: their nodes fit in the processor's cache
 
@@ -36,31 +43,33 @@ def in_blocks(function: Callable[..., Floats], *columns: Floats | Ints) -> Float
     return np.concatenate(blocks, axis=-1)
 
 
-def integral_rule(start: Floats, width: Floats) -> tuple[Floats, Floats]:
+def integral_rule(start: Floats, width: Floats, order: int = ORDER) -> tuple[Floats, Floats]:
     """Nodes and weights, a row for each panel."""
-    return start[:, None] + width[:, None] * NODES, width[:, None] * NODE_WEIGHTS
+    nodes, weights = _legendre(order)
+    return start[:, None] + width[:, None] * nodes, width[:, None] * weights
 
 
 def sum_rule(start: Floats, width: Floats) -> tuple[Floats, Floats]:
     """Nodes and weights for the sum of a smooth function over `width` integers from `start`."""
-    nodes, weights = _sum_rules()
-    rule = np.minimum(width, _LONGEST).astype(int)
-    # The rules approach the integral's as 1 / width^2.
-    share, width = np.square(rule / width)[:, None], width[:, None]
-    nodes = NODES + share * (nodes[rule] - NODES)
-    weights = NODE_WEIGHTS + share * (weights[rule] - NODE_WEIGHTS)
-    return start[:, None] + np.clip(width * nodes - 0.5, 0, width - 1), width * weights
+    rule, long = np.minimum(width, _LONGEST).astype(int), np.flatnonzero(width > _LONGEST)
+    nodes, weights = (table.take(rule, axis=0) for table in _sum_rules())
+    if len(long):  # the rules approach the integral's as 1 / width^2
+        times = width[long, None] / _LONGEST
+        rest = _LONGEST * (times - 1 / times)
+        nodes[long] = rest * NODES + (nodes[long] + 0.5) / times - 0.5
+        weights[long] = rest * NODE_WEIGHTS + weights[long] / times
+    return start[:, None] + nodes, weights
 
 
 @cache
 def _sum_rules() -> tuple[Floats, Floats]:
-    """Golub and Welsch's rules for the midpoints of equal parts of [0, 1], by their number."""
+    """Golub and Welsch's rules for the sum over the first integers from 0, by their number."""
     parts, degree = np.maximum(np.arange(_LONGEST + 1), 1)[:, None], np.arange(1, ORDER)
     recurrence = np.zeros((len(parts), ORDER, ORDER))
     squares = np.maximum(1 - (degree / parts) ** 2, 0) / (16 - 4 / degree**2)
     recurrence[:, degree, degree - 1] = np.sqrt(squares)
     values, vectors = np.linalg.eigh(recurrence)
-    return values + 0.5, vectors[:, 0] ** 2
+    return np.clip(parts * (values + 0.5) - 0.5, 0, parts - 1), parts * vectors[:, 0] ** 2
 
 
 @cache

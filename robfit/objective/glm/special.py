@@ -5,13 +5,17 @@ from scipy.special import betaln, digamma, gammaln
 
 from robfit.arrays import Floats
 
+_SERIES, _SERIES_FROM = 1 / np.array([1188, -1680, 1260, -360, 12]), 12  # Stirling's, to 3e-15
+
 
 def stirling(count: Floats | float) -> Floats:
     """log(count!) - count log(count) + count."""
-    count = np.maximum(count, 1e-300)
-    log, inverse = np.log(count), 1 / np.maximum(count, 1)
-    series = (log + np.log(2 * np.pi)) / 2 + inverse * (1 / 12 - inverse * inverse / 360)
-    return np.where(count > 200, series, gammaln(count + 1) - count * (log - 1))
+    counts = np.maximum(count, 1e-300).ravel()
+    log, inverse = np.log(counts), 1 / np.maximum(counts, 1)
+    result = inverse * np.polyval(_SERIES, inverse * inverse) + (log + np.log(2 * np.pi)) / 2
+    small = np.flatnonzero(counts < _SERIES_FROM)  # only these pay for gammaln
+    result[small] = gammaln(counts[small] + 1) - counts[small] * (log[small] - 1)
+    return result.reshape(np.shape(count))
 
 
 def digamma_remainder(x: Floats | float) -> Floats:
