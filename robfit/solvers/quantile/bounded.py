@@ -16,6 +16,7 @@ from robfit.objective.quantile import QuantileFit
 from robfit.solvers.base import ON_PATH, Solver
 from robfit.solvers.descent import FACTOR
 from robfit.solvers.quantile.solver import method_for
+from robfit.solvers.quantile.vertices import VertexSolver
 from robfit.solvers.shrinkage import LASSO_PIECES, Shrinkage, tangent_scales
 
 _MOST_TURNS = 100
@@ -42,6 +43,7 @@ class BoundedQuantileSolver(Solver):
         self._bound = shrinkage.bound
         self._rates = self._bound.rates(columns)
         self._multiplier, self.score = 0.0, np.zeros(len(datafit.sample))
+        self._last: Solver | None = None
 
     def restart(self, solution: Solution) -> None:
         self._coef = solution.dense(len(self.columns))
@@ -61,7 +63,8 @@ class BoundedQuantileSolver(Solver):
         return replace(_sparse(self._coef), lam=float(lam), converged=settled and point.converged)
 
     def violation(self, solution: Solution) -> float:
-        method = self._method(self._tangent(solution.lam), self._multiplier)
+        shrinkage = self._raised(self._tangent(solution.lam), self._multiplier)
+        method = method_for(self.columns, self.datafit, shrinkage)
         method.score = self.score
         return method.violation(replace(solution, lam=1.0))
 
@@ -72,15 +75,20 @@ class BoundedQuantileSolver(Solver):
         scales[shrinkage.barred, FACTOR] = np.inf
         return Shrinkage(LASSO_PIECES, scales)
 
-    def _method(self, tangent: Shrinkage, multiplier: float) -> Solver:
+    def _raised(self, tangent: Shrinkage, multiplier: float) -> Shrinkage:
         scales = tangent.scales.copy()
         scales[:, FACTOR] += multiplier * self._rates
-        return method_for(self.columns, self.datafit, replace(tangent, scales=scales))
+        return replace(tangent, scales=scales)
 
     def _at(self, tangent: Shrinkage, multiplier: float, start: Floats) -> _Point:
-        method = self._method(tangent, multiplier)
-        method.score = self.score
-        method.restart(_sparse(start))
+        """A simplex goes on from its last vertex; the other method sets out from `start`."""
+        shrinkage, method = self._raised(tangent, multiplier), self._last
+        if isinstance(method, VertexSolver) and method.suits(self.columns, shrinkage):
+            method.shrinkage = shrinkage
+        else:
+            method = self._last = method_for(self.columns, self.datafit, shrinkage)
+            method.score = self.score
+            method.restart(_sparse(start))
         solution = method.solve(1.0, self._tolerance)
         coef = solution.dense(len(start))
         return _Point(multiplier, coef, method.eta, method.score, solution.converged)

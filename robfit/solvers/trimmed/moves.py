@@ -24,7 +24,8 @@ def compact(z: Floats, ridge: Floats) -> tuple[Floats, Floats]:
 
 def _gram(z: Floats, weights: Floats, ridge: Floats) -> Floats:
     """For each row of weights; slightly raised, since a subset may not inform every column."""
-    gram = (z * weights[..., None, :]) @ z.T
+    rooted = z * np.sqrt(weights)[..., None, :]
+    gram = rooted @ rooted.swapaxes(-1, -2)  # NumPy halves the work of a symmetric product
     diagonal = np.einsum("...kk->...k", gram)
     diagonal += ridge + 1e-11 * diagonal + 1e-11 * weights.sum(axis=-1, keepdims=True) + 1e-300
     return gram
@@ -40,14 +41,15 @@ def exchanges(
     """
     score, curvature = datafit.classical.derivatives(eta)[0], datafit.classical.irls_weights(eta)
     root = np.sqrt(curvature)
-    residuals, weighted = np.divide(score, root, out=np.zeros(len(root)), where=root > 0), z * root
-    solved = np.linalg.solve(_gram(z, curvature * rows, ridge), weighted)
-    hat = np.einsum("ki,ki->i", weighted, solved)
+    residuals = np.divide(score, root, out=np.zeros(len(root)), where=root > 0)
+    solved = np.linalg.inv(_gram(z, curvature * rows, ridge)) @ z
+    hat = curvature * np.einsum("ki,ki->i", z, solved)
     room = np.where(rows, np.maximum(1 - hat, 1e-9), 1 + hat)
     order = np.argsort(residuals**2 / room)
     leaving, joining = order[rows[order]][-_BORDER:], order[~rows[order]][:_BORDER]
     out, new = residuals[leaving, None], residuals[joining]
-    cross, left = weighted[:, leaving].T @ solved[:, joining], room[leaving, None]
+    cross = (z[:, leaving] * root[leaving]).T @ (solved[:, joining] * root[joining])
+    left = room[leaving, None]
     change = new**2 * left - out**2 * room[joining] + 2 * out * new * cross
     change /= left * room[joining] + cross**2
     strata = datafit.family.strata(datafit.sample)
