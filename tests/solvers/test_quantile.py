@@ -6,8 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.optimize import minimize_scalar
 
 import robfit
+from robfit.solvers.quantile import simplex, vertices
+from robfit.solvers.quantile.rounded import RoundedSolver, line_minimum
 from tests.support.quantile_oracle import DATA, breach, highs, objective
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* is tied at")
@@ -153,3 +156,85 @@ def test_the_size_of_an_outlier_does_not_matter(options):
         for size in (1e3, 1e100)
     )
     np.testing.assert_allclose(farther.coef, far.coef, atol=1e-6)
+
+
+def with_a_factor(n, levels):
+    rng = np.random.default_rng(9)
+    codes, x = rng.permutation(n) % levels, rng.normal(size=(n, 3))
+    y = rng.normal(size=levels)[codes] + x[:, 0] + rng.standard_t(3, n)
+    data = pd.DataFrame(x, columns=list("abc")).assign(g=codes, y=y)
+    return data, np.column_stack([np.eye(levels)[codes, 1:], x])
+
+
+def test_a_fit_is_stationary_whether_a_factor_is_out_shrunken_or_free():
+    (data, x), penalty = with_a_factor(150, 6), robfit.MCP(a=40)
+
+    def slope(t, lam):
+        return np.maximum(lam - t / 40, 0)
+
+    options = {"loss": "lad", "penalty": penalty, "standardize": False, "scale": 1}
+    stages = set()
+    for lam in np.geomspace(1, 0.01, 15):
+        model = robfit.fit("y ~ factor(g) + a + b + c", data, lam=lam, **options)
+        assert model.converged
+        coef = model.coef.to_numpy()
+        size, own = np.linalg.norm(coef[1:6]), slope(np.abs(coef[6:]), lam)
+        pull = slope(size, np.sqrt(5) * lam)
+        stages.add((size > 0, pull > 0))
+        fixed = np.append(pull * coef[1:6] / (size or 1), own * np.sign(coef[6:]))
+        loose = np.append(np.full(5, pull * (size == 0)), own * (coef[6:] == 0))
+        assert breach(x, data.y.to_numpy(), coef, 0.5, fixed, loose) < 1e-6
+    assert len(stages) == 3
+
+
+def test_a_large_factor_takes_few_steps(monkeypatch):
+    steps, step = [], RoundedSolver._step
+    monkeypatch.setattr(RoundedSolver, "_step", lambda *given: steps.append(1) or step(*given))
+    path = robfit.path("y ~ factor(g) + a", with_a_factor(1200, 60)[0], loss="lad", penalty="scad")
+    assert path.converged.all()
+    assert 0 < len(steps) < 20 * len(path.lams)
+
+
+@pytest.mark.parametrize("rate", [-400.0, 0.0, 30.0])
+def test_the_line_search_finds_the_minimum(rate):
+    rng = np.random.default_rng(10)
+    linear, (steepness, below, above) = rng.normal(0, 20, 200), rng.uniform(0.5, 2, (3, 200))
+    move = 3 * linear / steepness + rng.normal(0, 9, 200)
+
+    def loss(t):
+        there = linear - t * steepness * move
+        score = np.clip(there, -below, above)
+        return np.sum(score * (there - score / 2) / steepness)
+
+    share, saved = line_minimum(linear, move, steepness, below, above, rate)
+    best = minimize_scalar(lambda t: loss(t) + rate * t, bounds=(0, 1), options={"xatol": 1e-9})
+    assert share == pytest.approx(best.x, rel=1e-5)
+    assert saved == pytest.approx(loss(0) - loss(share))
+
+
+@pytest.mark.parametrize("kind", ["continuous", "integers", "mostly_zero"])
+def test_a_long_way_among_many_rows_ends_at_the_same_vertex_in_fewer_pivots(monkeypatch, kind):
+    x, y = DATA[kind](np.random.default_rng(11), 8000, 8)
+    results, descend = [], simplex.pivots.descend
+
+    def counted(*given):
+        results.append(descend(*given))
+        return results[-1]
+
+    def traced():
+        results.clear()
+        path = robfit.path_matrix(x, y, loss=robfit.Quantile(0.9), penalty="lasso", lam=[0.2, 0.01])
+        return path.coef, sum(count for _, count in results)
+
+    monkeypatch.setattr(simplex.pivots, "descend", counted)
+    coef, count = traced()
+    monkeypatch.setattr(vertices, "_FAR", np.inf)
+    plain_coef, plain_count = traced()
+    np.testing.assert_allclose(coef, plain_coef, atol=1e-10)
+    assert count < plain_count or kind == "integers"  # whose few vertices lie far apart
+
+
+def test_pivots_may_be_taken_one_at_a_time(monkeypatch):
+    monkeypatch.setattr(simplex, "_CELLS_A_CALL", 0)
+    x, y = DATA["continuous"](np.random.default_rng(12), 60, 12)
+    assert_optimal(x, y, plain(x, y, 0.3, penalty="lasso", lam=0.02).coef, 0.3, 0.02)

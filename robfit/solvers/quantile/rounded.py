@@ -81,8 +81,9 @@ class RoundedSolver(SmoothSolver):
         secant = (self.score - self._foretold) / (linear - self._foretold)
         curvature = datafit.steepness * np.where(linear == self.score, 1, secant)
         while self._floor < _MOST_FLOOR:
-            weights = (curvature + self._floor * self._base) * self._per_row
-            coef, weights = self._model_minimum(neg_gradient, weights, lam, tolerance)
+            coef, weights = self._model_minimum(
+                neg_gradient, curvature * self._per_row, lam, tolerance
+            )
             move = self.columns.matrix.combine(
                 work.columns, coef - work.coef, np.zeros(len(linear))
             )
@@ -101,6 +102,19 @@ class RoundedSolver(SmoothSolver):
                 return True
         self._floor = _FIRST_FLOOR
         return False
+
+    def _model_minimum(
+        self, neg_gradient: Floats, weights: Floats, lam: float, tolerance: float
+    ) -> tuple[Floats, Floats]:
+        """With the floor on the Gram matrix's diagonal: as weights, it would involve every row."""
+        work, floor = self._set, self._floor * self._base * self._per_row
+        if self._is_wide:
+            return super()._model_minimum(neg_gradient, weights + floor, lam, tolerance)
+        (gram, weights), coef, k = work.gram(weights), work.coef.copy(), len(work.coef)
+        gram = gram[:k, :k].copy()
+        gram.flat[:: k + 1] += floor.sum()
+        descent.minimize(gram, neg_gradient.copy(), coef, *self._tables(lam), tolerance)
+        return coef, weights
 
     def _share(self, coef: Floats, linear: Floats, move: Floats, lam: float) -> float:
         """How far to go towards `coef`: to the minimum of the loss plus the penalty's chord.

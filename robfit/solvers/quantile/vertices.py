@@ -9,7 +9,7 @@ loss is all but smooth. So a long way is first gone by Newton steps, with the co
 
 import numpy as np
 
-from robfit.arrays import Floats
+from robfit.arrays import Bools, Floats
 from robfit.matrix.columns import Columns
 from robfit.matrix.solution import Solution
 from robfit.objective.quantile import QuantileFit
@@ -39,9 +39,13 @@ class VertexSolver(Solver):
         self.score = np.zeros(len(sample))
 
     @staticmethod
-    def suits(columns: Columns, shrinkage: Shrinkage) -> bool:
-        grouped = (columns.ranks > 1) & (shrinkage.scales[:, FACTOR] > 0) & ~shrinkage.barred
-        return not (grouped.any() or shrinkage.scales[:, RIDGE].any())
+    def curved(columns: Columns, shrinkage: Shrinkage) -> Bools:
+        """The groups whose penalty is on a norm of several columns."""
+        return (columns.ranks > 1) & (shrinkage.scales[:, FACTOR] > 0) & ~shrinkage.barred
+
+    @classmethod
+    def suits(cls, columns: Columns, shrinkage: Shrinkage) -> bool:
+        return not (cls.curved(columns, shrinkage).any() or shrinkage.scales[:, RIDGE].any())
 
     def restart(self, solution: Solution) -> None:
         coef = np.where(self._barred, 0, solution.dense(len(self._barred)))
