@@ -23,6 +23,7 @@ Progress = bool | Literal["auto"]
 T = TypeVar("T")
 
 _MAPPED_BYTES = 50_000  # larger arrays are written once, to a file that local workers map
+_DELAY, _TICK = 2.0, 0.5  # seconds before a bar appears, and between two looks at its clock
 _ROUND = 16  # tasks for each worker between two moves of the bar, if results do not stream
 
 
@@ -95,13 +96,44 @@ def numerics() -> Iterator[None]:
         yield
 
 
-def with_bar(items: Iterable[T], progress: Progress, label: str, total: int) -> Iterable[T]:
-    """Under "auto" the bar appears after 2 s, and only in a terminal or notebook."""
-    if not progress:
-        return items
+@contextmanager
+def working(progress: Progress, label: str, total: int | None = None) -> Iterator[tqdm]:
+    """A bar, or without a total a clock. A thread keeps it running while one step takes long.
+
+    Under "auto" it appears after 2 s, and only in a terminal or notebook.
+    """
     auto = progress == "auto"
-    disable = None if auto and "ipykernel" not in sys.modules else False  # None: unless a terminal
-    return tqdm(items, label, total, leave=False, delay=2 * auto, disable=disable)
+    hidden = (
+        None if auto and "ipykernel" not in sys.modules else not progress
+    )  # None: if no terminal
+    shape, done = None if total else "{desc}: {elapsed}", threading.Event()
+    style: dict[str, Any] = {"bar_format": shape, "leave": False, "miniters": 0, "smoothing": 0}
+    with tqdm(None, label, total, delay=_DELAY * auto, disable=hidden, **style) as bar:
+
+        def tick() -> None:
+            while not done.wait(_TICK):
+                bar.update(0)
+
+        clock = threading.Thread(target=tick, daemon=True)
+        if not bar.disable:
+            clock.start()
+        try:
+            yield bar
+        finally:
+            done.set()
+            if clock.is_alive():
+                clock.join()
+
+
+def with_bar(items: Iterable[T], progress: Progress, label: str, total: int) -> Iterator[T]:
+    """The items, counted on a bar as they come."""
+    if not progress:  # even a hidden bar starts a thread and makes a lock between processes
+        yield from items
+        return
+    with working(progress, label, total) as bar:
+        for item in items:
+            bar.update()
+            yield item
 
 
 def task_seeds(seed: int, count: int) -> list[int]:

@@ -1,5 +1,6 @@
 """The joblib path on this machine."""
 
+import io
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -108,6 +109,29 @@ def test_ctrl_c_ends_the_work(tmp_path, threads, seconds, most):
 def test_progress_bar(capsys, progress, shown):
     assert run_tasks(pow, 2, range(4), 1, progress, "powers") == [1, 2, 4, 8]
     assert ("powers" in capsys.readouterr().err) == shown
+
+
+def test_the_bar_appears_during_a_long_first_step_and_its_clock_ends_with_the_work(monkeypatch):
+    shown = threading.Event()
+
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+        def write(self, text):
+            if "slow" in text:
+                shown.set()
+
+    def wait(*_):
+        assert shown.wait(60)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("sys.stderr", Terminal())
+    monkeypatch.setattr(parallel, "_DELAY", 0.05)
+    monkeypatch.setattr(parallel, "_TICK", 0.05)
+    with pytest.raises(KeyboardInterrupt):
+        run_tasks(wait, None, range(2), 1, "auto", "slow")
+    assert not any("tick" in thread.name for thread in threading.enumerate())
 
 
 def test_seeds_differ_and_do_not_depend_on_their_number():
