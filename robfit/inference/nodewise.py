@@ -125,7 +125,7 @@ class _Lasso:
             self._used = unit = self.spread
             tables = (starts, LASSO_PIECES, scales, unit)
             descent.minimize(gram, gradient, coef, *tables, _TOLERANCE * unit)
-            self.spread = float(max(square - (coef - before) @ (first + gradient), 0)) ** 0.5
+            self.spread = max(float(square - (coef - before) @ (first + gradient)), 0) ** 0.5
             if self._settled or self.spread <= _SPANNED:
                 break
         moved = common.matrix.combine(self._list, before - coef, self.residuals)

@@ -106,8 +106,9 @@ def _widening(ways: list[Ints], level: float) -> float:
 
 def _quantile(draws: Floats, share: float) -> Floats:
     """Of each column, passing over NaN; the k-th of m draws stands at k / (m + 1)."""
-    known, result = ~np.isnan(draws).all(axis=0), np.full(draws.shape[1], np.nan)
-    result[known] = np.nanquantile(draws[:, known], share, axis=0, method="weibull")
+    missing, result = np.isnan(draws), np.quantile(draws, share, axis=0, method="weibull")
+    if (gaps := missing.any(axis=0) & ~missing.all(axis=0)).any():  # NumPy takes these one by one
+        result[gaps] = np.nanquantile(draws[:, gaps], share, axis=0, method="weibull")
     return result
 
 

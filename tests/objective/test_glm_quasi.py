@@ -1,6 +1,8 @@
 """The robust quasi-likelihood, against brute force, finite differences and glmrob."""
 
 import json
+from decimal import Decimal
+from math import factorial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,9 @@ from scipy import integrate, stats
 from robfit.errors import InputError
 from robfit.objective.datafits import datafit_for
 from robfit.objective.glm import Binomial, Gamma, GLMFamily, Poisson
+from robfit.objective.glm.consistency import Direct
 from robfit.objective.glm.moments import psi_moments
+from robfit.objective.glm.special import stirling
 from robfit.objective.losses import (
     Cauchy,
     Classical,
@@ -192,6 +196,31 @@ def test_rows_get_the_same_answer_alone_as_among_others(loss, family, weight):
     for method in ("losses", "expected"):
         answers = [getattr(fit, method)(eta) for fit in (together, apart)]
         np.testing.assert_allclose(*answers, rtol=1e-3 if method == "expected" else 0, atol=2e-5)
+
+
+@pytest.mark.parametrize("loss", [Huber(), Tukey()], ids=repr)
+@pytest.mark.parametrize(("family", "weight"), [(Poisson(0), 1.0), (Binomial(), 12.0)], ids=repr)
+def test_a_rows_own_loss_goes_on_from_the_last_one(monkeypatch, loss, family, weight):
+    y, eta = scattered(family, weight)
+    sample = sample_of(y, weight, np.geomspace(0.3, 4, len(y)))
+    fit, counts, terms = datafit_for(family, loss, sample), [], Direct.terms
+    fresh = fit.on(sample).losses(eta + 0.01)
+    monkeypatch.setattr(
+        Direct, "terms", lambda *given: counts.append(len(given[1])) or terms(*given)
+    )
+    fit.losses(eta)
+    first = sum(counts)
+    np.testing.assert_allclose(fit.losses(eta + 0.01), fresh, rtol=0, atol=1e-6)
+    assert sum(counts) - first < first / 5
+
+
+def test_the_remainder_of_stirlings_formula_is_accurate_on_either_side_of_its_series():
+    counts = [1, 2, 11, 12, 13, 50, 199, 3000]
+    exact = [Decimal(factorial(k)).ln() - k * Decimal(k).ln() + k for k in counts]
+    np.testing.assert_allclose(
+        stirling(np.array(counts, float)), np.array(exact, float), rtol=1e-14
+    )
+    assert stirling(0.0) == pytest.approx(0)
 
 
 @each_model

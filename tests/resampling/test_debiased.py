@@ -35,6 +35,17 @@ def test_nodewise_residuals_meet_the_scaled_lassos_conditions():
         assert np.all(coef[:-3] * pulls[active] >= -1e-9)
 
 
+def test_a_lasso_may_need_more_predictors_than_one_round_admits(monkeypatch):
+    rng = np.random.default_rng(2)
+    x = predictors(rng, 80, 120) + 2 * rng.standard_normal((80, 1))
+    nodewise = Nodewise.of(x, np.ones(80), True, np.zeros(0, dtype=int))
+    given = np.arange(1, 11), np.tile(np.arange(121) < 3, (10, 1)), rng.random((10, 80)) > 0.05
+    monkeypatch.setattr("robfit.inference.nodewise._SETTLED", 1e-7)
+    together = nodewise.residuals(*given)
+    monkeypatch.setattr("robfit.inference.nodewise._NEWCOMERS", 1)
+    np.testing.assert_allclose(nodewise.residuals(*given), together, atol=1e-5)
+
+
 @pytest.mark.parametrize("intercept", [True, False])
 def test_without_a_penalty_it_is_least_squares_with_the_hc3_sandwich(intercept):
     rng = np.random.default_rng(1)
