@@ -97,15 +97,19 @@ def numerics() -> Iterator[None]:
 
 
 @contextmanager
-def working(progress: Progress, label: str, total: int | None = None) -> Iterator[tqdm]:
+def working(
+    progress: Progress, label: str, total: int | None = None
+) -> Iterator[Callable[[], Any]]:
     """A bar, or without a total a clock. A thread keeps it running while one step takes long.
 
-    Under "auto" it appears after 2 s, and only in a terminal or notebook.
+    Under "auto" it appears after 2 s, and only in a terminal or notebook. Yields the
+    function that counts a step.
     """
+    if not progress:
+        yield lambda: None
+        return
     auto = progress == "auto"
-    hidden = (
-        None if auto and "ipykernel" not in sys.modules else not progress
-    )  # None: if no terminal
+    hidden = None if auto and "ipykernel" not in sys.modules else False  # None: unless a terminal
     shape, done = None if total else "{desc}: {elapsed}", threading.Event()
     style: dict[str, Any] = {"bar_format": shape, "leave": False, "miniters": 0, "smoothing": 0}
     with tqdm(None, label, total, delay=_DELAY * auto, disable=hidden, **style) as bar:
@@ -118,7 +122,7 @@ def working(progress: Progress, label: str, total: int | None = None) -> Iterato
         if not bar.disable:
             clock.start()
         try:
-            yield bar
+            yield bar.update
         finally:
             done.set()
             if clock.is_alive():
@@ -127,12 +131,9 @@ def working(progress: Progress, label: str, total: int | None = None) -> Iterato
 
 def with_bar(items: Iterable[T], progress: Progress, label: str, total: int) -> Iterator[T]:
     """The items, counted on a bar as they come."""
-    if not progress:  # even a hidden bar starts a thread and makes a lock between processes
-        yield from items
-        return
-    with working(progress, label, total) as bar:
+    with working(progress, label, total) as count:
         for item in items:
-            bar.update()
+            count()
             yield item
 
 

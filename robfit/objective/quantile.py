@@ -148,6 +148,12 @@ class QuantileFit(DataFit):
         """
         return self.loss.rho(np.clip(self.sample.y, *window) - np.clip(eta, *window))
 
+    def rise(self, before: Floats, after: Floats) -> float:
+        """The change in `value`, which the size of far outliers does not round away."""
+        between = np.minimum(before, after), np.maximum(before, after)
+        change = self.clipped_rho(after, between) - self.clipped_rho(before, between)
+        return float(self.costs @ change / self.total)
+
     def spread(self, eta: Floats) -> float:
         """The median scale of the errors off the fit, which ties in y do not bring to 0."""
         errors = self._errors(eta)[~self.on_fit(eta)]

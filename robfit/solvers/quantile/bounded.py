@@ -129,14 +129,12 @@ class BoundedQuantileSolver(Solver):
 
     def _break_even(self, tangent: Shrinkage, outer: _Point, inner: _Point) -> float:
         """The multiplier at which the two solutions cost the same."""
-        columns, datafit = self.columns, self.datafit
-        between = np.minimum(outer.eta, inner.eta), np.maximum(outer.eta, inner.eta)
-        costs, sizes = [], []
+        columns, costs, sizes = self.columns, [], []
         for point in (outer, inner):
-            loss = datafit.costs @ datafit.clipped_rho(point.eta, between) / datafit.total
-            costs.append(loss + tangent.value(columns, replace(_sparse(point.coef), lam=1.0)))
+            costs.append(tangent.value(columns, replace(_sparse(point.coef), lam=1.0)))
             sizes.append(self._rates @ np.sqrt(columns.group_sums(point.coef**2)))
-        return float(np.nan_to_num((costs[1] - costs[0]) / (sizes[0] - sizes[1])))
+        rise = self.datafit.rise(outer.eta, inner.eta) + costs[1] - costs[0]
+        return float(np.nan_to_num(rise / (sizes[0] - sizes[1])))
 
 
 def _sparse(coef: Floats) -> Solution:

@@ -61,8 +61,8 @@ class VertexSolver(Solver):
         way = self._violations(slopes) if may_leap else np.zeros(0)
         for _ in range(_MOST_TANGENTS):
             if may_leap and np.linalg.norm(way) > _FAR * self._simplex.share:
-                self._simplex, may_leap = TallSimplex(self._program, self._leap(lam)), False
-                slopes = self._slopes(self._simplex.coef, lam)
+                self._leap(lam)
+                slopes, may_leap = self._slopes(self._simplex.coef, lam), False
             converged, coef = self._simplex.solve(slopes), self._simplex.exact()
             coef[(np.abs(coef) * self.columns.lengths < self._noise) & (slopes > 0)] = 0
             used, slopes = slopes, self._slopes(coef, lam)
@@ -79,17 +79,23 @@ class VertexSolver(Solver):
         gradient, coef = self._neg_gradient(), self._simplex.coef
         return gradient - np.where(coef, np.sign(coef) * slopes, np.clip(gradient, -slopes, slopes))
 
-    def _leap(self, lam: float) -> Floats:
-        """The minimum with the corner rounded off over about as many rows as the simplex takes."""
+    def _leap(self, lam: float) -> None:
+        """Go to the minimum with the corner rounded off over about as many rows as take part.
+
+        Where ties put many rows on the fit, that may be no lower than where it stands.
+        """
         datafit, coef = self.datafit, self._simplex.coef.copy()
         width = datafit.typical_scale * self._simplex.share
         rounded = RoundedFit(datafit, (datafit.above - datafit.below) / 2, width)
         solver = RoundedSolver(self.columns, rounded, self.shrinkage)
         coef[0] += self._centre
-        solver.restart(Solution(np.arange(len(coef)), coef))
-        coef = solver.solve(lam, ROUGH).dense(len(coef))
-        coef[0] -= self._centre
-        return coef
+        solver.restart(here := Solution(np.arange(len(coef)), coef, lam))
+        before, there = solver.eta, solver.solve(lam, ROUGH)
+        saved = self.shrinkage.value(self.columns, here) - self.shrinkage.value(self.columns, there)
+        if datafit.rise(before, solver.eta) < saved:
+            coef = there.dense(len(coef))
+            coef[0] -= self._centre
+            self._simplex = TallSimplex(self._program, coef)
 
     def _slopes(self, coef: Floats, lam: float) -> Floats:
         columns, shrinkage = self.columns, self.shrinkage
