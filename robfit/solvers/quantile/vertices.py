@@ -2,23 +2,28 @@
 
 SCAD and MCP are replaced by their tangent, a weighted lasso, until that no longer changes. Each
 turn lowers the objective and there are only so many vertices, so it ends at a stationary point.
+
+Among many rows the vertices lie so close together that a long way takes very many pivots, but the
+loss is all but smooth. So a long way is first gone by Newton steps, with the corner rounded off.
 """
 
 import numpy as np
 
-from robfit.arrays import Floats
+from robfit.arrays import Bools, Floats
 from robfit.matrix.columns import Columns
 from robfit.matrix.solution import Solution
 from robfit.objective.quantile import QuantileFit
 from robfit.solvers import descent
-from robfit.solvers.base import ON_PATH, Solver
+from robfit.solvers.base import ON_PATH, ROUGH, Solver
 from robfit.solvers.descent import FACTOR, RIDGE
 from robfit.solvers.quantile.program import Program
+from robfit.solvers.quantile.rounded import RoundedFit, RoundedSolver
 from robfit.solvers.quantile.tall import TallSimplex
 from robfit.solvers.shrinkage import Shrinkage
 
 _MOST_TANGENTS = 200
 _ROUNDING = 1e-13
+_FAR = 0.3  # a way on which this share of the simplex's rows cross the fit is a long one
 
 
 class VertexSolver(Solver):
@@ -34,9 +39,13 @@ class VertexSolver(Solver):
         self.score = np.zeros(len(sample))
 
     @staticmethod
-    def suits(columns: Columns, shrinkage: Shrinkage) -> bool:
-        grouped = (columns.ranks > 1) & (shrinkage.scales[:, FACTOR] > 0) & ~shrinkage.barred
-        return not (grouped.any() or shrinkage.scales[:, RIDGE].any())
+    def curved(columns: Columns, shrinkage: Shrinkage) -> Bools:
+        """The groups whose penalty is on a norm of several columns."""
+        return (columns.ranks > 1) & (shrinkage.scales[:, FACTOR] > 0) & ~shrinkage.barred
+
+    @classmethod
+    def suits(cls, columns: Columns, shrinkage: Shrinkage) -> bool:
+        return not (cls.curved(columns, shrinkage).any() or shrinkage.scales[:, RIDGE].any())
 
     def restart(self, solution: Solution) -> None:
         coef = np.where(self._barred, 0, solution.dense(len(self._barred)))
@@ -47,18 +56,46 @@ class VertexSolver(Solver):
         self._simplex = TallSimplex(self._program, coef)
 
     def solve(self, lam: float, tolerance: float = ON_PATH) -> Solution:
-        simplex, lam = self._simplex, float(lam)
-        slopes = self._slopes(simplex.coef, lam)
+        lam, may_leap = float(lam), self._simplex.share < 1
+        slopes = self._slopes(self._simplex.coef, lam)
+        way = self._violations(slopes) if may_leap else np.zeros(0)
         for _ in range(_MOST_TANGENTS):
-            converged, coef = simplex.solve(slopes), simplex.exact()
+            if may_leap and np.linalg.norm(way) > _FAR * self._simplex.share:
+                self._leap(lam)
+                slopes, may_leap = self._slopes(self._simplex.coef, lam), False
+            converged, coef = self._simplex.solve(slopes), self._simplex.exact()
             coef[(np.abs(coef) * self.columns.lengths < self._noise) & (slopes > 0)] = 0
             used, slopes = slopes, self._slopes(coef, lam)
-            if not np.any(np.abs(slopes - used) > 1e-12):
+            way = np.abs(slopes - used)[~self._barred]
+            if not np.any(way > 1e-12):
                 break
         else:
             converged = False
         coef[0] += self._centre
-        return self._stand(coef, simplex.score * self.datafit.total, lam, converged)
+        return self._stand(coef, self._simplex.score * self.datafit.total, lam, converged)
+
+    def _violations(self, slopes: Floats) -> Floats:
+        """Of the first-order conditions. Their norm is about the share of rows that must cross."""
+        gradient, coef = self._neg_gradient(), self._simplex.coef
+        return gradient - np.where(coef, np.sign(coef) * slopes, np.clip(gradient, -slopes, slopes))
+
+    def _leap(self, lam: float) -> None:
+        """Go to the minimum with the corner rounded off over about as many rows as take part.
+
+        Where ties put many rows on the fit, that may be no lower than where it stands.
+        """
+        datafit, coef = self.datafit, self._simplex.coef.copy()
+        width = datafit.typical_scale * self._simplex.share
+        rounded = RoundedFit(datafit, (datafit.above - datafit.below) / 2, width)
+        solver = RoundedSolver(self.columns, rounded, self.shrinkage)
+        coef[0] += self._centre
+        solver.restart(here := Solution(np.arange(len(coef)), coef, lam))
+        before, there = solver.eta, solver.solve(lam, ROUGH)
+        saved = self.shrinkage.value(self.columns, here) - self.shrinkage.value(self.columns, there)
+        if datafit.rise(before, solver.eta) < saved:
+            coef = there.dense(len(coef))
+            coef[0] -= self._centre
+            self._simplex = TallSimplex(self._program, coef)
 
     def _slopes(self, coef: Floats, lam: float) -> Floats:
         columns, shrinkage = self.columns, self.shrinkage
