@@ -14,6 +14,7 @@ from robfit.model.data import Data
 from robfit.model.frequencies import repeated
 from robfit.objective.trimmed import Trimmed
 from robfit.options import Options, family_of, fit_options, path_options, suited
+from robfit.parallel import working
 from robfit.screen.stage import Screen, screened_start
 from robfit.start.initial import path_start
 from robfit.tuning.adaptive import penalized_problem
@@ -39,7 +40,8 @@ def fit(call: Call) -> tuple[Design, Options, Estimate]:
 def estimate(data: Data, options: Options) -> Estimate:
     """The part that works on arrays, which resampling repeats on other rows."""
     data, origins = repeated(given := data.as_given())
-    data, start = screened_start(data, options.settings)
+    with working(options.settings.progress, "start"):
+        data, start = screened_start(data, options.settings)
     choice = best_choice(options.rule, data, options.settings, start)
     finish = reweighted if isinstance(options.settings.loss, Trimmed) else finished
     return gathered(finish(choice), given, origins)
@@ -53,6 +55,7 @@ def path(call: Call) -> tuple[Design, Trace]:
     data = Data.of(design, settings, clusters=call.clusters(design))
     data = repeated(with_treatments(data, design, settings))[0]
     data = Screen.of(data, replace(settings, adaptive_loss=False)).data  # gaps only
-    start = path_start(data, settings)
+    with working(settings.progress, "start"):
+        start = path_start(data, settings)
     tracer = Tracer(penalized_problem(data, settings, start))
     return design, Trace.of(tracer.problem, tracer.best(tracer.grid() if lams is None else lams))

@@ -12,7 +12,7 @@ import numpy as np
 
 from robfit.arrays import Floats
 from robfit.matrix.solution import Solution
-from robfit.parallel import with_bar
+from robfit.parallel import with_bar, working
 from robfit.solvers.base import ON_PATH, ROUGH, Solver
 from robfit.solvers.descent import RIDGE
 from robfit.solvers.table import solver_for
@@ -145,7 +145,9 @@ class Tracer:
         problem = self.problem
         solver = solver_for(problem.columns, problem.datafit, problem.shrinkage)
         rng = np.random.default_rng(problem.settings.seed)
-        return solver.improved(self.trace(grid), self._start, rng)
+        traced = self.trace(grid)
+        with working(problem.settings.progress, "search"):
+            return solver.improved(traced, self._start, rng)
 
     @property
     def _fills_gaps(self) -> bool:

@@ -1,7 +1,6 @@
 """Time robfit beside its peers, on the same data and one thread each.
 
     python tests/benchmarks/speed.py              # the comparison with peers
-    python tests/benchmarks/speed.py --width      # every feature, beside the default fit
     python tests/benchmarks/speed.py --only path  # the rows whose name matches this pattern
 
 Peers that are not installed are skipped and listed. To install them all:
@@ -24,7 +23,6 @@ from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
-from features import time_features
 from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 from timing import framed, peak_megabytes, simulated, timed, timed_in_r
@@ -216,13 +214,9 @@ def main():
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("--only", default="")
-    parser.add_argument("--width", action="store_true")
     arguments = parser.parse_args()
     os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
     threadpool_limits(1)
-    if arguments.width:
-        print(tabulate(time_features(arguments.only), "keys", "github", floatfmt=".2g"))
-        return
     races = [race for group in GROUPS for race in group() if re.search(arguments.only, race.name)]
     robfit.fit_matrix(*simulated(50, 20))  # compiles the kernels
     rows = [run(race) for race in tqdm(races, disable=None, leave=False)]
