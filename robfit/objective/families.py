@@ -120,6 +120,14 @@ class Family(Extensible, ABC):
         reach = 20 * self.link_unit(sample)
         return weights, np.clip(np.nan_to_num((sample.y - mean) / slope), -reach, reach)
 
+    def matched(
+        self, sample: Sample, eta: Floats, variance: Floats
+    ) -> tuple[Floats, Floats, Floats] | None:
+        """For rows whose eta has a normal prior: the weights and residuals of a regression that has
+        their posterior mean and variance, and their marginal deviances. None if `working` will do.
+        """
+        return None
+
     def total_deviance(self, sample: Sample, eta: Floats, kept: Floats) -> float:
         """The classical one at unit scale, of rows that count by `kept`."""
         counts = kept * sample.copies * sample.weights

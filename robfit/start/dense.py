@@ -149,14 +149,11 @@ def support_deviance(data: Data, fit: Judged, support: Ints, eta: Floats) -> flo
     free, rows = np.append(0, data.free), fit.counts.sum()
     deviance = columns_deviance(columns, free, chosen, weights, target, rows, noise)
 
-    def beyond_quadratic(eta: Floats, weights: Floats, target: Floats) -> float:
-        quadratic = np.sum(np.square(target + sample.offset - eta) @ weights)
-        return float(family.total_deviance(sample, eta, fit.kept) - quadratic)
-
     if not family.linear:
-        own = np.mean(np.square(target + sample.offset - eta) @ weights) / fit.counts.sum()
-        deviance += beyond_quadratic(eta, weights, target) / (noise or max(own, fit.noise))
-        deviance -= beyond_quadratic(fit.eta, fit.model.weights, fit.model.target) / fit.noise
+        quadratic = np.sum(np.square(target + sample.offset - eta) @ weights)
+        beyond = family.total_deviance(sample, eta, fit.kept) - quadratic
+        deviance += beyond / (noise or max(quadratic / fit.counts.sum(), fit.noise))
+        deviance -= fit.beyond / fit.noise
     terms = len(columns.groups_in(chosen))
     return deviance + terms_deviance(terms, max(int(np.count_nonzero(data.factors)), terms))
 

@@ -1,6 +1,7 @@
 """Fits under normal priors whose rows are judged out of sample, each by the other rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtr, stdtrit
@@ -26,6 +27,8 @@ _LINEAR_RAMP, _TIGHT_RAMP = np.array([[3.0, 4.5], [1.5, 2.5]])
 _FREE_ROUNDS = 9
 _PAYS = 0.85  # concentration goes on while each round brings the scale down to this share
 _RISE = 1.5  # of the deviance in one step, which more shrinkage can explain
+_GAIN = 0.2  # in deviance
+_EASIEST = 0.02  # or classes that separate would lose their prior altogether
 _UNPREDICTED = 30.0  # a row whose prediction is this many times less sure than the noise
 
 
@@ -40,11 +43,14 @@ class Judged:
     eta: Floats
     held_out: Floats  # each row's eta, had it been left out
     doubt: Floats  # the SD of each row's held-out error over that of its noise
-    copies: Floats | float = 1.0  # how many observations each row stands for
+    sample: Sample
+    variances: Floats = field(
+        default_factory=lambda: np.zeros(1)
+    )  # of the held-out etas, in units of the noise
 
     @property
     def counts(self) -> Floats:
-        return self.kept * self.copies
+        return self.kept * self.sample.copies
 
     @property
     def coef(self) -> Solution:
@@ -64,6 +70,48 @@ class Judged:
     @property
     def noise(self) -> float:
         return self.mixture.prior.noise
+
+    @cached_property
+    def _sites(self) -> tuple[Floats, Floats, Floats] | None:
+        return self.family.matched(self.sample, self.held_out, self.variances)
+
+    @cached_property
+    def beyond(self) -> float:
+        """The rows' own deviance, less that of the regression that stands for them.
+
+        That is Laplace's approximation, or expectation propagation's if the rows are matched.
+        """
+        model, target = self.model, self.model.target + self.sample.offset
+        if self._sites is None:
+            quadratic = np.sum(np.square(target - self.eta) @ model.weights)
+            return self.family.total_deviance(self.sample, self.eta, self.kept) - float(quadratic)
+        copies = np.maximum(self.sample.copies, 1)
+        inflation = 1 + model.weights * self.variances / copies
+        quadratic = np.sum(np.square(target - self.held_out) @ (model.weights / inflation))
+        volume = model.depth * np.sum(copies * np.log(inflation))
+        return float(self.counts @ self._sites[2] - quadratic - volume)
+
+    @property
+    def easing(self) -> float:
+        """The factor on the priors' precisions under which the mode lies as far out as the mean.
+
+        The two differ much only if the classes separate.
+        """
+        if self._sites is None or not self.family.fits_all(self.sample, self.eta):
+            return 1.0
+        model, fitted = self.model, self.fitted
+        weights, residuals = self.family.working(self.sample, self.eta)
+        slopes = fitted - (fitted @ model.weights / model.weights.sum())[..., None]
+        own = np.vdot(slopes, self.counts * weights * residuals)
+        return float(
+            np.clip(own / np.vdot(slopes, model.weights * (model.target - fitted)), _EASIEST, 1)
+        )
+
+    def gains_on(self, last: "Judged | None") -> bool:
+        """Matched rows that hardly move the fit may still be widening the prior."""
+        if self._sites is None or last is None:
+            return self._sites is not None
+        return self.mixture.deviance + self.beyond < last.mixture.deviance + last.beyond - _GAIN
 
     def projected(self, support: Ints) -> Solution:
         """The coefficients of these standardized columns that come nearest to the fit."""
@@ -110,14 +158,16 @@ class Judge:
         concentrating = prior is None and len(sample) < ROWS_A_COLUMN * len(active)
         concentrating &= family.linear and self.settings.loss.robust
         prior = prior or self._first_prior(active, family, kept, eta).around(origin.at(active))
+        last = None
         for turn in range(_MOST_ROUNDS):
-            fit = self._step(active, prior, family, kept, eta)
+            fit = self._step(active, prior, family, kept, eta, last)
+            rising, last = fit.gains_on(last), fit
             prior, before, eta = fit.mixture.prior, eta, _safe_step(fit, sample, eta)
             if eta is not fit.eta:
                 continue
             if self.suspect is not None:
                 family, kept = self._reweighted(fit, self.suspect, most)
-                if self._stands(fit, before, kept):
+                if self._stands(fit, before, kept) and not rising:
                     break
                 continue
             family, scores, freedom = self._scores(fit)
@@ -139,7 +189,7 @@ class Judge:
             kept = np.minimum(kept_rows(self.settings, family, scores, freedom), most)
             if turn >= _FREE_ROUNDS:  # or a row on the border could go in and out for ever
                 kept = np.minimum(kept, fit.kept)
-            if self._stands(fit, before, kept):
+            if self._stands(fit, before, kept) and not rising:
                 break
         return replace(fit, family=family)
 
@@ -174,10 +224,23 @@ class Judge:
         return replace(prior, mean=mean * (active == 0), noise=noise)
 
     def _step(
-        self, active: Ints, prior: Prior, family: Family, kept: Floats, eta: Floats
+        self,
+        active: Ints,
+        prior: Prior,
+        family: Family,
+        kept: Floats,
+        eta: Floats,
+        last: Judged | None,
     ) -> Judged:
         sample = self.data.sample
         weights, target = working_regression(family, sample, eta, kept)
+        if last and (sites := family.matched(sample, last.held_out, last.variances)):
+            new, old = sites[0] * sample.copies * kept, last.model.weights
+            target = new * (last.held_out - sample.offset + sites[1]) + old * last.model.target
+            target, weights = (
+                target / (new + old + 1e-300),
+                (new + old) / 2 / np.maximum(kept, 1e-300),
+            )
         model = normal_model(self.columns, active, weights * kept, target)
         mixture = propagate(model, prior, np.sum(kept * sample.copies), _STEPS, _TOLERANCE)
         fitted = model.fitted(mixture.posterior.coef)
@@ -187,9 +250,8 @@ class Judge:
         )  # 1 less the leverage
         held_out = fitted - (model.target - fitted) * (1 / left - 1) + sample.offset
         doubt = np.sqrt(1 + weights * variance / left / sample.spread**2 / sample.copies)
-        return Judged(
-            model, mixture, family, kept, fitted + sample.offset, held_out, doubt, sample.copies
-        )
+        eta, variance = fitted + sample.offset, variance / left
+        return Judged(model, mixture, family, kept, eta, held_out, doubt, sample, variance)
 
     def _scores(self, fit: Judged) -> tuple[Family, Floats, float]:
         """The family with a new scale, the rows' studentized scores, and the scale's freedom."""

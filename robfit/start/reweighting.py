@@ -87,7 +87,7 @@ class Reweighting:
     def _deviance(self, verdict: Verdict) -> float:
         if verdict.family.coupled:  # its rows have no deviances of their own to cap
             rejected = _REJECTION * np.sum((1 - verdict.kept) * ~self.suspect)
-            return rejected + verdict.family.total_deviance(
+            return float(rejected) + verdict.family.total_deviance(
                 self.sample, verdict.fit.eta, verdict.kept
             )
         squares = np.square(verdict.family.deviance_residuals(self.sample, verdict.fit.eta))

@@ -47,7 +47,10 @@ class Automatic(Rule):
         refit = sparse.problem.refit(coef, ROUGH, stabilized=True)
         if _separates(data, start.family, refit.eta):
             return sparse
-        if (better := _simplest(sparse.problem, start.learned, refit)) is None:
+        better = _simplest(sparse.problem, start.learned, refit)
+        if _sets_a_class_apart(sparse.problem, refit, better):
+            better = whole(start.learned)
+        if better is None:
             return sparse
         del sparse  # or two standardized designs would be in memory at once
         return _choice(data, settings, start, better)
@@ -66,6 +69,17 @@ def _separates(data: Data, family: Family, eta: Floats) -> bool:
     """Among few columns, terms that class every row rightly are a finding, and not to be shrunk."""
     n, p = data.x.shape
     return 2 * p < n and family.fits_all(data.sample, eta)
+
+
+def _sets_a_class_apart(problem: Problem, refit: Refit, better: Candidate | None) -> bool:
+    """Is the refit infinite although other classes overlap? The learned prior holds it best."""
+    (n, p), datafit = problem.data.x.shape, problem.datafit
+    if datafit.family.dimensions == 1 or 2 * p >= n or (better and better.precision.any()):
+        return False
+    refitter = problem.refitter(
+        better.columns[better.columns > 0] if better else refit.coef.support
+    )
+    return refitter.finite(datafit, refitter.fit(datafit, refit.coef)).separated
 
 
 def _simplest(problem: Problem, fit: Judged, refit: Refit) -> Candidate | None:
@@ -141,7 +155,7 @@ def _choice(data: Data, settings: Settings, start: Start, chosen: Candidate) -> 
     factor[0] = factor[columns.group_of[chosen.columns]] = 0
     shrunken = whole(fit) if relax else chosen
     ridge[columns.group_of[shrunken.columns]] = (
-        shrunken.precision * fit.noise / problem.datafit.total
+        shrunken.precision * fit.easing * fit.noise / problem.datafit.total
     )
     problem = replace(
         problem, shrinkage=Shrinkage.of(Learned(), factor, np.ones(len(ridge)), ridge)

@@ -76,11 +76,16 @@ class Candidates:
         self._noise, self._rows = fit.noise, fit.counts[rows].sum()
         self._penalized = np.isin(order, model.active[fit.mixture.prior.penalized])
         self.learned = root * (fitted + fit.held_out - fit.eta)[..., rows]
+        self._most = np.inf
+        if fit.family.coupled:  # classes that nearly separate have far less deviance than error
+            self._most = (
+                fit.family.total_deviance(fit.sample, fit.held_out, fit.kept) / fit.counts.sum()
+            )
 
     @property
     def error(self) -> float:
         """The learned fit's weighted mean squared error out of sample."""
-        return float(np.square(self._target - self.learned).sum() / self._rows)
+        return min(float(np.square(self._target - self.learned).sum() / self._rows), self._most)
 
     def distance(self, first: Floats, second: Floats) -> float:
         """The squared distance between two fits' predictions, over the learned fit's error."""

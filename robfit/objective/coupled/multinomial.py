@@ -150,11 +150,22 @@ class Multinomial(CoupledFamily):
         return f"Classed rightly: {np.average(right, weights=sample.weights * sample.copies):.1%}"
 
     def working(self, sample: Sample, eta: Floats) -> tuple[Floats, Floats]:
-        """One weight serves all of a row's linear predictors."""
-        local = self.likelihood(sample, np.ones(len(sample))).at(eta)
-        residuals = local.score / np.maximum(local.diagonal, 1e-300)
-        residuals /= np.maximum(np.hypot.reduce(residuals, axis=0) / 20, 1)
-        return sample.weights * local.diagonal, residuals
+        return self.matched(sample, eta, np.zeros(len(sample)))[:2]
+
+    def matched(
+        self, sample: Sample, eta: Floats, variance: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """One weight serves all of a row's linear predictors.
+
+        The doubt in eta moderates the probabilities, as it does a probit's (MacKay, 1992).
+        """
+        moderation = np.sqrt(1 + np.pi * variance / 4)
+        local = _Labels(self, sample.y.astype(int), np.ones(len(sample))).at(eta / moderation)
+        curvature = np.maximum(local.mean_curvature / moderation**2, 1e-300)
+        residuals = local.score / moderation / curvature
+        residuals /= np.maximum(np.hypot.reduce(residuals, axis=0) / (20 * moderation), 1)
+        weights = curvature / np.maximum(1 - variance * curvature, 0.1)
+        return sample.weights * weights, residuals, 2 * sample.weights * local.losses
 
     def deviance_residuals(self, sample: Sample, eta: Floats) -> Floats:
         return np.sqrt(-2 * sample.weights * self._own(sample, self.logs(eta)))
@@ -235,7 +246,7 @@ class _Labels(Likelihood):
         super().__init__(weights)
         self.family, self.own = family, (codes, np.arange(len(codes)))
 
-    def at(self, eta: Floats) -> Local:
+    def at(self, eta: Floats) -> "_LocalLabels":
         return _LocalLabels(self, self.family.logs(eta))
 
 
@@ -250,6 +261,7 @@ class _LocalLabels(Local):
         means = self._contrasts.T @ chances
         self._steps = steps = self._contrasts.T[:, :, None] - means[:, None]
         self._blocks = np.einsum("aki,bki->abi", steps * (chances * rows.weights), steps)
+        self.mean_curvature = np.trace(self._blocks) / len(steps)
         self.diagonal = np.sqrt(np.einsum("abi,abi->i", self._blocks, self._blocks))
 
     def times(self, change: Floats) -> Floats:
