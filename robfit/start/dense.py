@@ -32,6 +32,7 @@ DECISIVE = 30.0  # a lead in deviance over ridge at which no prior would catch u
 _LEFT_OVER = 1e-3  # the chance that independent idle columns seem to explain the residuals
 _ALIGNED, _PART = 0.8, 0.15  # the least correlation and ratio of predictions and responses
 _CHEAP = 1e8  # multiplications in a Gram matrix
+_SLIP = 0.04  # of the rows: the learned prior has seen those that are held out, and flatters them
 _DOUBTFUL = 0.04  # the share of the rows that is worth a second fit, if only they were rejected
 
 
@@ -94,7 +95,7 @@ def reconsidered(data: Data, settings: Settings, sparse: Start) -> Start:
     judge = Judge(data, settings, columns, _prior_sizes(data, settings, columns), suspect)
     fits = [judge.fit(columns.from_data(sparse.fit.coef), family, kept)]
     if not family.linear or fits_exactly(family, sample):
-        return replace(sparse, learned=fits[0])
+        return replace(sparse, learned=_broadened(judge, fits[0]))
     if (wider := wider_rows(data, settings, sparse, fits[0])) is not None:
         fits.append(judge.fit(Solution(), *wider))
     if _few_columns(data):  # a row that is far out in x would vouch for itself
@@ -120,6 +121,30 @@ def reconsidered(data: Data, settings: Settings, sparse: Start) -> Start:
     start = replace(start, spread=spread)
     judge = replace(judge, data=with_spread(data, start))
     return _dense_start(data, judge.fit(fit.coef, fit.family, fit.kept, fit.mixture.prior), start)
+
+
+def _broadened(judge: Judge, fit: Judged) -> Judged:
+    """The fit under one normal prior for all terms, if that classes held-out rows about as well.
+
+    Among many columns that each tell several classes apart, the evidence only rewards confidence,
+    and the learned prior stakes it on a few of them. The evidence stays that of the learned prior.
+    """
+    family, sample, prior = fit.family, fit.sample, fit.mixture.prior
+    if family.dimensions == 1 or len(fit.model.active) < len(sample):
+        return fit
+    variance = np.array([prior.shares @ prior.components])
+    sites = np.where(prior.penalized, variance, prior.variance)
+    single = replace(prior, components=variance, shares=np.ones(1), variance=sites)
+    broad = judge.fit(
+        fit.coef, family, fit.kept, replace(single, mean=prior.mean * ~prior.penalized)
+    )
+    wrong = [
+        fit.counts @ (family.mean(f.held_out).argmax(axis=0) != sample.y) for f in (fit, broad)
+    ]
+    if wrong[1] > wrong[0] + _SLIP * len(sample):
+        return fit
+    deviance = fit.mixture.deviance + fit.beyond - broad.beyond
+    return replace(broad, mixture=replace(broad.mixture, deviance=deviance))
 
 
 def _few_columns(data: Data) -> bool:
