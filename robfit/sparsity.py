@@ -150,6 +150,17 @@ def with_gaps_at(x: Any, cells: Bools | tuple[Ints, Ints]) -> Any:
     return x
 
 
+def with_cells_at(x: Any, cells: tuple[Ints, Ints], new: Floats) -> Stored:
+    """A copy of an x without gaps, with other values in some cells, which are listed row by row."""
+    x = with_gaps_at(x, cells)
+    if not issparse(x):
+        x[cells] = new
+        return x
+    x = csr_array(x).sorted_indices()
+    x.data[np.isnan(x.data)] = new
+    return x.tocsc()
+
+
 def cells_at(x: Any, rows: Ints, columns: Ints) -> Floats:
     return np.asarray(x[rows, columns]).reshape(-1) if len(rows) else np.zeros(0)
 

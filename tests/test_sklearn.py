@@ -9,7 +9,6 @@ import pytest
 from scipy import sparse
 from sklearn.linear_model import Lasso, LogisticRegression
 from sklearn.model_selection import GridSearchCV
-from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
@@ -111,13 +110,13 @@ def test_a_search_over_a_pipeline_prefers_the_robust_loss():
     assert search.best_estimator_[-1].fit_.support == ["a", "c"]
 
 
-def test_more_classes_need_a_wrapper():
+def test_any_number_of_classes():
     X, y = sample()
-    classes = np.digitize(y, [0, 2])
-    with pytest.raises(robfit.InputError, match="OneVsRestClassifier"):
-        RobustClassifier().fit(X, classes)
-    model = OneVsRestClassifier(RobustClassifier(penalty="none")).fit(X, classes)
-    assert model.score(X, classes) > 0.65
+    classes = np.array(["low", "mid", "top"])[np.digitize(y, [0, 2])]
+    model = RobustClassifier().fit(X, classes)
+    assert model.coef_.shape == (3, X.shape[1]) and model.score(X, classes) > 0.65
+    likeliest = model.classes_[model.predict_proba(X).argmax(axis=1)]
+    assert (likeliest == model.predict(X)).all()
 
 
 @pytest.mark.parametrize("state", [None, np.random.RandomState(0), np.int64(3)])

@@ -6,14 +6,15 @@ from typing import Self
 import numpy as np
 from scipy.sparse import issparse, vstack
 
-from robfit.arrays import Bools
+from robfit.arrays import Bools, Floats, Ints
 from robfit.model.data import Data
 from robfit.model.settings import Settings
+from robfit.objective.sample import Sample
 from robfit.screen.filler import Filler, narrowed
 from robfit.screen.normal import cells_of, rounds
 from robfit.screen.response import Witness
 from robfit.screen.suspects import Suspects, amiss
-from robfit.sparsity import Stored, changed_cells, values, with_gaps_at
+from robfit.sparsity import Stored, cells_at, changed_cells, values, with_cells_at, with_gaps_at
 from robfit.start.initial import initial_estimate
 from robfit.start.refinement import Start, refine
 from robfit.start.uneven import uneven
@@ -128,3 +129,27 @@ def screened_fold(data: Data, settings: Settings, held_out: Bools) -> tuple[Data
     return train, replace(
         test, x=screen.filled(with_gaps_at(test.x, changed_cells(test.given, test.x)))
     )
+
+
+@dataclass(frozen=True)
+class ScreenedFold:
+    """What `screened_fold` found, without a copy of x for each fold."""
+
+    held_out: Bools
+    sample: Sample  # of the training rows
+    cells: list[tuple[tuple[Ints, Ints], Floats]]  # the stand-ins in those and in the others
+
+    @classmethod
+    def of(cls, data: Data, held_out: Bools, train: Data, test: Data) -> Self:
+        cells = []
+        for rows, part in ((~held_out, train), (held_out, test)) if data.given is not None else ():
+            places = changed_cells(data.x[rows], part.x)
+            cells.append((places, cells_at(part.x, *places)))
+        return cls(held_out, train.sample, cells)
+
+    def parts(self, data: Data) -> tuple[Data, Data]:
+        train, test = data.take(~self.held_out), data.take(self.held_out)
+        if not self.cells:
+            return train, test
+        train = replace(train, x=with_cells_at(train.x, *self.cells[0]), sample=self.sample)
+        return train, replace(test, x=with_cells_at(test.x, *self.cells[1]))

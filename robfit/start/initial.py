@@ -126,7 +126,7 @@ def _search(
     )
     size = SEARCH_ROWS if thorough else SEARCH_ROWS // 2
     part, numbers = searched_part(data, settings, size, rng)
-    if family.linear and n < p and data.sample.ties is not None:
+    if (family.linear or family.coupled) and n < p and data.sample.ties is not None:
         # Many supports fit a few repeated rows exactly: their order must not choose among those.
         part = part.take(np.lexsort((*part.x.T[:_SORT_KEYS], part.sample.y)))
     cells = Cells.of(part.x, data.intercept, clip=loss.robust, rough=not thorough)

@@ -12,7 +12,7 @@ from robfit.model.data import Data
 from robfit.model.settings import Settings
 from robfit.objective.scales import reweighted_scale
 from robfit.parallel import run_tasks
-from robfit.screen.stage import screened_fold
+from robfit.screen.stage import ScreenedFold, screened_fold
 from robfit.solvers.base import ROUGH
 from robfit.start.dense import reconsidered
 from robfit.start.initial import initial_estimate
@@ -37,7 +37,7 @@ class Folds:
         self._settings = replace(problem.settings, loss=problem.datafit.loss)
         standard = Standard.of(problem.data, problem.start)
         tasks = [(fold, standard) for fold in range(len(self._sizes))]
-        self._starts, self._close = zip(*self._each(_start, tasks), strict=True)
+        self._starts, self._close, self._screened = zip(*self._each(_start, tasks), strict=True)
 
     def _each(self, function: Callable[[Shared, Any], Any], tasks: list[Any]) -> list[Any]:
         settings = self._settings
@@ -61,8 +61,8 @@ class Folds:
         datafit, sizes = tracer.problem.datafit, self._sizes
         eta = np.empty((len(grid), *tracer.problem.start.fit.eta.shape))
         tasks = [
-            (fold, replace(start, family=datafit.family), grid, tracer.ends)
-            for fold, start in enumerate(self._starts)
+            (screened, replace(start, family=datafit.family), grid, tracer.ends)
+            for screened, start in zip(self._screened, self._starts, strict=True)
         ]
         parts = self._each(_held_out, tasks)
         for fold in reversed(range(len(parts))):
@@ -101,7 +101,7 @@ def _scale(data: Data, start: Start) -> float:
     return max(float(reweighted_scale(residuals, start.fit.rank)), start.family.scale)
 
 
-def _start(shared: Shared, task: tuple[int, Standard]) -> tuple[Start, bool]:
+def _start(shared: Shared, task: tuple[int, Standard]) -> tuple[Start, bool, ScreenedFold]:
     """A start from the fold's training rows alone: the first to meet the standard, of ever dearer.
 
     So the whole data's start decides only how hard the fold searches. Also returns whether the
@@ -109,7 +109,7 @@ def _start(shared: Shared, task: tuple[int, Standard]) -> tuple[Start, bool]:
     """
     (data, settings, fold_of), (fold, standard) = shared, task
     rows = fold_of != fold
-    train = screened_fold(data, settings, ~rows)[0]
+    train, test = screened_fold(data, settings, ~rows)
     start = initial_estimate(train, settings, quick=True)
     if settings.family.linear and not settings.convex:  # or a longer search would end alike
         if standard.dense and not standard.met(train, rows, start):
@@ -117,13 +117,14 @@ def _start(shared: Shared, task: tuple[int, Standard]) -> tuple[Start, bool]:
         if not standard.met(train, rows, start):
             start = initial_estimate(train, settings)
     close = start.dense or not standard.dense or _scale(train, start) <= OVERFIT * standard.scale
-    return replace(start, learned=None), close  # `learned` holds a copy of the design
+    start = replace(start, learned=None)  # which holds a copy of the design
+    return start, close, ScreenedFold.of(data, ~rows, train, test)
 
 
-def _held_out(shared: Shared, task: tuple[int, Start, Floats, Ends]) -> Floats:
+def _held_out(shared: Shared, task: tuple[ScreenedFold, Start, Floats, Ends]) -> Floats:
     """The fold's linear predictor at each lambda, fitted on the other rows at the common scale."""
-    (data, settings, fold_of), (fold, start, grid, ends) = shared, task
-    train, test = screened_fold(data, settings, fold_of == fold)
+    (data, settings, _), (screened, start, grid, ends) = shared, task
+    train, test = screened.parts(data)
     problem = penalized_problem(train, settings, start)
     refitted = problem.relaxer()
 

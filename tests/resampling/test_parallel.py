@@ -96,6 +96,8 @@ def test_tasks_within_a_task_stay_in_its_worker():
         assert os.getpid() not in processes
 
 
+# The thread that manages loky's workers may trip over a task that was just cancelled.
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
 @pytest.mark.skipif(os.name != "posix", reason="sends SIGINT")
 @pytest.mark.parametrize(("threads", "seconds", "most"), [(False, 60, 0), (True, 0.2, 20)])
 def test_ctrl_c_ends_the_work(tmp_path, threads, seconds, most):

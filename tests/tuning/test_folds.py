@@ -20,7 +20,7 @@ def fold_starts(monkeypatch, x, y):
     with monkeypatch.context() as patch:
         patch.setattr(folds, "_start", lambda *task: found.append(start(*task)) or found[-1])
         robfit.fit_matrix(x, y, penalty="enet", lam=robfit.CV(FOLD_OF))
-    return [start for start, _ in found]
+    return [start for start, *_ in found]
 
 
 def test_a_folds_start_does_not_learn_from_its_held_out_rows(monkeypatch):
