@@ -40,7 +40,8 @@ def fit(formula: str, data: Any, **options: Any) -> Fit:
     family : str or family, default "gaussian"
         "gaussian", "binomial" ``Binomial(link=)``, "poisson" ``Poisson(overdispersion=)``,
         "negbin", "quasipoisson", "quasibinomial", "gamma" or "tweedie" ``Tweedie(power=)``. Each
-        class takes ``link=``.
+        of these classes takes ``link=``. "multinomial" ``Multinomial(baseline=)`` is for several
+        classes, and "cox" for ``Surv(time, event) ~ x + strata(g)``.
     lam : str, rule or float, default "ebic", or "cv" for ridge
         "ebic" ``EBIC(gamma=)``, "robebic" ``RobEBIC(gamma=)``, "cv" ``CV(folds=, groups=, rule=)``
         or a number, in glmnet's units.
@@ -129,10 +130,10 @@ def fit_matrix(X: Any, y: Any, **options: Any) -> Fit:
 
     Parameters
     ----------
-    X : array or DataFrame of shape (rows, columns)
+    X : array, sparse matrix or DataFrame of shape (rows, columns)
         Without a column for the intercept. Unnamed columns are called x1, x2 and so on.
     y : array of shape (rows,)
-        Or (rows, 2) for successes and failures.
+        Or (rows, 2), for successes and failures or for times and events.
     offset : array, optional
         Added to the linear predictor.
     intercept : bool, default True

@@ -17,6 +17,7 @@ _FOLDER = _PACKAGE / "_data" if (_PACKAGE / "_data").is_dir() else _PACKAGE.pare
 _LEVELS: dict[str, dict[str, list]] = {
     "possumDiv": {"eucalyptus": ["regnans", "delegatensis", "nitens"]},
     "CrohnD": {"sex": ["M", "F"], "treat": ["placebo", "d1", "d2"]},
+    "pbc": {"sex": ["m", "f"]},
     "Insurance": {
         "District": [1, 2, 3, 4],
         "Group": ["<1l", "1-1.5l", "1.5-2l", ">2l"],

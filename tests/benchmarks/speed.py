@@ -5,7 +5,7 @@
 
 Peers that are not installed are skipped and listed. To install them all:
 
-    micromamba create -n peers -c conda-forge r-glmnet r-robusthd r-robustbase r-quantreg
+    micromamba create -n peers -c conda-forge r-{glmnet,robusthd,robustbase,quantreg,fixest}
     pip install skglm
 
 and put that environment's Rscript on the PATH.
@@ -23,9 +23,10 @@ from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
+from scipy.sparse import csr_array
 from tabulate import tabulate
 from threadpoolctl import threadpool_limits
-from timing import framed, peak_megabytes, simulated, timed, timed_in_r
+from timing import documents, framed, grouped, peak_megabytes, simulated, timed, timed_in_r
 from tqdm import tqdm
 
 import robfit
@@ -64,12 +65,18 @@ def matrix_with(**options):
     return lambda x, y: lambda: robfit.fit_matrix(x, y, **options)
 
 
-def whole_fit(family="gaussian"):
+def whole_fit(family="gaussian", formula="y ~ .", **options):
     def prepare(x, y):
         frame = framed(x, y)
-        return lambda: str(robfit.fit("y ~ .", frame, family=family).summary())
+        return lambda: str(robfit.fit(formula, frame, family=family, **options).summary())
 
     return prepare
+
+
+def word_counts(words, y):
+    places = np.repeat(np.arange(len(y)), words.shape[1]), words.ravel().astype(int)
+    x = csr_array((np.ones(words.size), places))
+    return lambda: str(robfit.fit_matrix(x, y).summary())
 
 
 def objective_gap(loss, lam):
@@ -127,8 +134,8 @@ def sized(name, n, p, family="gaussian", weak=False):
     return f"{name}, {n:,} x {p:,}", partial(simulated, n, p, family, weak)
 
 
-def cv_glmnet(arguments=""):
-    return "cv.glmnet", in_r("glmnet", f"cv.glmnet(X, y, {arguments})")
+def cv_glmnet(arguments="", setup="NULL"):
+    return "cv.glmnet", in_r("glmnet", f"cv.glmnet(X, y, {arguments})", setup)
 
 
 def default_races():
@@ -142,6 +149,33 @@ def default_races():
         for n, p in [(400, 500), SIZES[1]]:
             work = sized(f"Default {family} fit", n, p, family)
             yield Race(*work, whole_fit(family), *cv_glmnet(f"family = '{family}'"), 0.5)
+
+
+def coupled_races():
+    work = sized("Default multinomial fit", 500, 5000, "multinomial")
+    theirs = cv_glmnet("family = 'multinomial', type.multinomial = 'grouped'")
+    yield Race(*work, whole_fit("multinomial"), *theirs, 0.5)
+    theirs = cv_glmnet("family = 'cox'", "y <- survival::Surv(y[, 1], y[, 2])")
+    ours = whole_fit("cox", "Surv(y, event) ~ .")
+    yield Race(*sized("Default Cox fit", 500, 5000, "cox"), ours, *theirs, 0.5)
+
+
+def sparse_races():
+    theirs = cv_glmnet(setup="X <- Matrix::sparse.model.matrix(~ X[, 1] + factor(X[, 2]))[, -1]")
+    ours = whole_fit(formula="y ~ x1 + factor(x2)")
+    for n, levels in [(50000, 500), (200000, 2000)]:
+        name = f"Default fit, {n:,} rows, a factor of {levels:,} levels"
+        yield Race(name, partial(grouped, n, 1, [levels]), ours, *theirs, 0.5)
+    theirs = cv_glmnet(setup="X <- Matrix::sparseMatrix(c(row(X)), c(X) + 1, x = 1)")
+    work = "Default fit, sparse, 20,000 x 100,000", partial(documents, 20000, 100000)
+    yield Race(*work, word_counts, *theirs, 0.5)
+    formula, setup = (
+        "y ~ x1 + x2 + x3 | x4 + x5",
+        "colnames(X) <- paste0('x', 1:5); X <- data.frame(X, y)",
+    )
+    theirs = in_r("fixest", f"summary(feols({formula}, X, nthreads = 1))", setup)
+    work = "Fixed effects, 1,000,000 rows, 50,020 levels", partial(grouped, 10**6, 3, [50000, 20])
+    yield Race(*work, whole_fit(formula=formula), "feols", theirs, None)
 
 
 def cross_validation_races():
@@ -189,7 +223,14 @@ def robust_peer_races():
 
 
 # Each yields races. A new kind of design or family is one more function.
-GROUPS = [default_races, cross_validation_races, path_races, robust_peer_races]
+GROUPS = [
+    default_races,
+    coupled_races,
+    sparse_races,
+    cross_validation_races,
+    path_races,
+    robust_peer_races,
+]
 
 
 def run(race):
@@ -200,7 +241,7 @@ def run(race):
     if (theirs := race.theirs(x, y)) is not None:
         row |= {"peer (s)": theirs[0], "ratio": seconds / theirs[0]}
         row["gap"] = race.gap and race.gap(x, y, result, theirs[1])
-    return row | {"x (MB)": x.nbytes / 1e6, "peak (MB)": peak_megabytes(function)}
+    return row | {"peak (MB)": peak_megabytes(function)}
 
 
 def start_up():
@@ -220,7 +261,7 @@ def main():
     races = [race for group in GROUPS for race in group() if re.search(arguments.only, race.name)]
     robfit.fit_matrix(*simulated(50, 20))  # compiles the kernels
     rows = [run(race) for race in tqdm(races, disable=None, leave=False)]
-    order = ["work", "robfit (s)", "peer", "peer (s)", "ratio", "aim", "gap", "x (MB)", "peak (MB)"]
+    order = ["work", "robfit (s)", "peer", "peer (s)", "ratio", "aim", "gap", "peak (MB)"]
     print(tabulate([[row.get(key) for key in order] for row in rows], order, "github", ".3g"))
     print("\ngap: the relative excess of our objective; without a penalty, the coefficients' gap")
     print("Skipped:", ", ".join({row["peer"] for row in rows if "ratio" not in row}) or "none")

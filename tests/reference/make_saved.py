@@ -3,6 +3,9 @@
     python tests/reference/make_saved.py tests/reference/saved_2_wide.pickle.gz
 
 Run it once for each new format, with the oldest supported pandas, and keep the earlier files.
+When a format gains parts, save their cases in a further file: a second argument is a pattern for
+the names of the cases.
+
 The file is a pickled dict from a case's name to a dict of plain values:
 
     pickle    the bytes of a pickled Fit, Path or scikit-learn estimator
@@ -16,6 +19,7 @@ formats 1 and 2. The case "polars" needs polars, and those named "sklearn ..." n
 
 import gzip
 import pickle
+import re
 import sys
 import warnings
 from contextlib import suppress
@@ -192,6 +196,25 @@ def stages():
     }
 
 
+def coupled_and_sparse():
+    times, rng = "Surv(cost, flag) ~ a + b", np.random.default_rng(3)
+    x = rng.random((500, 2000)) < 0.004
+    x[:, 0] = rng.random(500) < 0.2
+    y, against = (3 * x[:, 0] + rng.standard_normal(500)).round(1), robfit.Multinomial("v")
+    by_strata = on(f"{times} + strata(g)", "cost flag a b g", family="cox", penalty="none")
+    return {
+        "multinomial": (
+            on("g ~ a + y", "g a y", family=against, lam=0.05),
+            NEW | {"y": [1] * 5},
+            {},
+        ),
+        "multinomial of two": (on("answer ~ a", "answer a", family="multinomial"), NEW, {}),
+        "cox": (on(times, "cost flag a b", family="cox", lam=0.05), NEW, {}),
+        "cox strata": (by_strata, NEW, {"type": "survival", "times": [0.5, 1.0]}),
+        "sparse": (fit_matrix(1.0 * x, y), 1.0 * x[:2], {}),
+    }
+
+
 def cases():
     """Each name, with its result, its new rows and the keywords for `predict`."""
     results = losses_and_penalties() | families() | options() | formulas() | stages()
@@ -204,6 +227,7 @@ def cases():
     shifted = fit_matrix(X, y, offset=t, intercept=False, lam=0.1)
     regressor = robfit.sklearn.RobustRegressor(lam=0.1).fit(X, y)
     classifier = robfit.sklearn.RobustClassifier(lam=0.02).fit(X, D.answer.to_numpy())
+    found |= coupled_and_sparse()
     return found | {
         "variable": (results["variable"], NEW | {"outside": [0.1, 0.5, 1, 2, 3]}, {}),
         "variable matrix": (results["variable matrix"], None, {}),
@@ -269,7 +293,7 @@ def saved(result, data, keywords):
 
 
 if __name__ == "__main__":
-    (target,) = sys.argv[1:]
+    target, pattern = [*sys.argv, ""][1:3]
     warnings.simplefilter("ignore", robfit.RobfitWarning)
-    everything = {name: saved(*case) for name, case in cases().items()}
+    everything = {name: saved(*case) for name, case in cases().items() if re.match(pattern, name)}
     Path(target).write_bytes(gzip.compress(pickle.dumps(everything), mtime=0))

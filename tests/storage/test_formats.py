@@ -14,7 +14,7 @@ from tests.reference.make_saved import array, of_fit, of_path
 REFERENCE = Path(__file__).parents[1] / "reference"
 WIDE = {
     f"{file.name[6]} {name}": case
-    for file in sorted(REFERENCE.glob("saved_*_wide.pickle.gz"))
+    for file in sorted(REFERENCE.glob("saved_*_*.pickle.gz"))
     for name, case in pickle.loads(gzip.decompress(file.read_bytes())).items()
 }
 
