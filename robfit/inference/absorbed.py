@@ -7,10 +7,10 @@ import numpy as np
 
 from robfit.arrays import Floats, Ints
 from robfit.estimate.record import Estimate
-from robfit.inference.basis import Basis, gram
+from robfit.inference.basis import Basis, gram, root_of_inverse
 from robfit.inference.coupled import CoupledSandwich
 from robfit.inference.sandwich import Sandwich
-from robfit.inference.satterthwaite import Clusters, Rows, root_of_inverse
+from robfit.inference.satterthwaite import Clusters, Rows
 from robfit.matrix.groups import Groups
 from robfit.model.absorbing import holding_weights
 from robfit.model.refit import Refit

@@ -105,12 +105,26 @@ def _blocks(z: Floats) -> list[slice]:
     return [slice(first, first + size) for first in range(0, len(z), size)]
 
 
-def inverted(matrix: Floats) -> tuple[Floats, Floats]:
-    """A symmetric matrix's inverse where it has one, and as rows the directions where not."""
+def _eigen(matrix: Floats) -> tuple[Floats, Floats, float]:
+    """Values, vectors that diagonalize the matrix, and the size up to which a value is 0.
+
+    They are found at a unit diagonal, so the columns' units do not matter.
+    """
     size = np.sqrt(np.abs(np.diag(matrix)))
     size[size == 0] = 1
     values, vectors = np.linalg.eigh(np.nan_to_num(matrix / size / size[:, None]))
-    regular = np.abs(values) > _SINGULAR * np.abs(values).max(initial=0)
-    vectors = vectors / size[:, None]
+    return values, vectors / size[:, None], _SINGULAR * np.abs(values).max(initial=0)
+
+
+def inverted(matrix: Floats) -> tuple[Floats, Floats]:
+    """A symmetric matrix's inverse where it has one, and as rows the directions where not."""
+    values, vectors, least = _eigen(matrix)
+    regular = np.abs(values) > least
     loose = vectors[:, ~regular] / np.linalg.norm(vectors[:, ~regular], axis=0)
     return (vectors[:, regular] / values[regular]) @ vectors[:, regular].T, loose.T
+
+
+def root_of_inverse(matrix: Floats) -> Floats:
+    """R with R R' the inverse of a positive semi-definite matrix, and a column for each rank."""
+    values, vectors, least = _eigen(matrix)
+    return vectors[:, values > least] / np.sqrt(values[values > least])

@@ -10,8 +10,9 @@ from typing import Self
 import numpy as np
 
 from robfit.arrays import Bools, Floats, Ints
+from robfit.inference.basis import root_of_inverse
 from robfit.inference.clusters import crossed
-from robfit.inference.satterthwaite import Clusters, root_of_inverse
+from robfit.inference.satterthwaite import Clusters
 from robfit.matrix.standardizing import standardize
 from robfit.model.clustering import cluster_sums
 from robfit.model.data import Data

@@ -8,12 +8,11 @@ import numpy as np
 
 from robfit.arrays import Floats, Ints
 from robfit.estimate.record import Estimate
-from robfit.inference.basis import Basis, gram, inverted, largest
+from robfit.inference.basis import Basis, gram, inverted, largest, root_of_inverse
 from robfit.inference.satterthwaite import (
     SELF_FITTED,
     Clusters,
     Rows,
-    root_of_inverse,
 )
 from robfit.model.absorbing import refitter_for
 from robfit.model.clustering import cluster_sums

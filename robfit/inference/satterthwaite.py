@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from robfit.arrays import Floats, Ints
-from robfit.inference.basis import gram, quadratic
+from robfit.inference.basis import gram, quadratic, root_of_inverse
 from robfit.model.clustering import cluster_sums
 from robfit.sparsity import Stored, dense
 
@@ -23,15 +23,6 @@ _LEAST_OWN = 0.02  # of a row's variance, so much at least is not its cluster's
 _BATCH = 32  # directions for one pass over the rows
 _SLIGHT = 0.02  # and the share of the degrees of freedom for which they are not counted
 _AMPLE = 300  # degrees of freedom beyond which those correlations change no interval
-
-
-def root_of_inverse(matrix: Floats) -> Floats:
-    """R with R R' the inverse of a positive semi-definite matrix, and a column for each rank."""
-    size = np.sqrt(np.abs(np.diag(matrix)))
-    size[size == 0] = 1
-    values, vectors = np.linalg.eigh(np.nan_to_num(matrix / size / size[:, None]))
-    regular = values > 1e-14 * values.max(initial=0)
-    return vectors[:, regular] / size[:, None] / np.sqrt(values[regular])
 
 
 @dataclass(frozen=True)

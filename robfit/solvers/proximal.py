@@ -11,7 +11,7 @@ import numpy as np
 from robfit.arrays import Floats, Ints
 from robfit.matrix.products import Matrix
 from robfit.solvers.descent import FACTOR, RIDGE, violation
-from robfit.solvers.shrinkage import LASSO_PIECES
+from robfit.solvers.shrinkage import LASSO_PIECES, thresholded
 
 _MOST_STEPS = 300
 _GAIN = 30.0  # by which one quadratic lowers the violation, before the loss is asked again
@@ -47,11 +47,8 @@ class ProximalModel:
         ahead, pull_ahead, self._stiffness = here, pull, max(self._stiffness / 1.5, 1.0)
         for _ in range(_MOST_STEPS):
             target = pull_ahead + (bound := self._stiffness * diagonal) * ahead
-            norms = np.sqrt(np.add.reduceat(target**2, starts[:-1])) + 1e-300
-            new = target * np.repeat(np.maximum(1 - scales[:, FACTOR] / norms, 0), sizes)
-            new = (
-                new / (bound + ridge) if limits is None else np.clip(new / (bound + ridge), *limits)
-            )
+            new = thresholded(target, starts, scales[:, FACTOR]) / (bound + ridge)
+            new = new if limits is None else np.clip(new, *limits)
             step = new - ahead
             change = z.combine(columns, step, zeros)
             if (ratio := np.vdot(bent := bend(change), change) / (bound @ step**2 + 1e-300)) > 1.1:

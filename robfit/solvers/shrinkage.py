@@ -17,6 +17,12 @@ _RIGID = 1e8  # a curvature beside which the loss's own is nothing
 LASSO_PIECES = np.array(Lasso().pieces)
 
 
+def thresholded(values: Floats, starts: Ints, slopes: Floats) -> Floats:
+    """Soft thresholding: each group's length falls by its slope, or to 0."""
+    norms = np.sqrt(np.add.reduceat(values**2, starts[:-1])) + 1e-300
+    return values * np.repeat(np.maximum(1 - slopes / norms, 0), np.diff(starts))
+
+
 @dataclass(frozen=True)
 class Bound:
     """The absolute coefficients of these groups, in the data's units, sum to at most `radius`."""

@@ -10,6 +10,7 @@ from scipy.linalg import lapack
 from robfit.arrays import Floats, Ints
 from robfit.matrix.products import Matrix
 from robfit.solvers.descent import FACTOR, RIDGE
+from robfit.solvers.shrinkage import thresholded
 
 _TETHER = 1e-3  # a group with no ridge term is tied to where it stood by this share of the weights
 _MOST_STEPS = 30
@@ -42,8 +43,7 @@ class WideModel:
         def primal(dual: Floats) -> tuple[Floats, float, Floats]:
             """Also each coefficient's state: 0 at zero, 1 if it is free, else at a limit."""
             neg_gradient = z.correlate(score - root * dual, columns) + tether * coef
-            norms = np.sqrt(np.add.reduceat(neg_gradient**2, starts[:-1])) + 1e-300
-            new = neg_gradient * np.repeat(np.maximum(1 - scales[:, FACTOR] / norms, 0), sizes)
+            new = thresholded(neg_gradient, starts, scales[:, FACTOR])
             new /= ridge + tether
             value = dual @ (dual / 2 + fitted) + (ridge + tether) @ new**2 / 2
             if limits is None:

@@ -1,11 +1,9 @@
 """Coverage of debiased and bootstrap intervals, the stability bound, and the gain from workers.
 
-    python tests/benchmarks/selection_uncertainty.py debiased --runs 500
-    python tests/benchmarks/selection_uncertainty.py bootstrap --runs 20
-    python tests/benchmarks/selection_uncertainty.py stability --runs 25
-    python tests/benchmarks/selection_uncertainty.py speed --riboflavin riboflavin.csv.gz
-
-The riboflavin file has the response in a column `y` and a column for each gene.
+python tests/benchmarks/selection_uncertainty.py debiased --runs 500
+python tests/benchmarks/selection_uncertainty.py bootstrap --runs 20
+python tests/benchmarks/selection_uncertainty.py stability --runs 25
+python tests/benchmarks/selection_uncertainty.py speed
 """
 
 import argparse
@@ -170,11 +168,8 @@ def speed_up(label, work):
 def speed(arguments):
     fit = robfit.fit("KRT18 ~ .", robfit.datasets.load("nci60"))
     speed_up("nci60, 100 half-samples", partial(stability, fit._design, fit._estimate))
-    if arguments.riboflavin:
-        fit = robfit.fit("y ~ .", pd.read_csv(arguments.riboflavin))
-        genes = np.arange(1, len(fit.coef))
-        work = partial(debiased_table, fit._design, fit._estimate, fit._options, genes)
-        speed_up(f"riboflavin, {len(genes)} debiased intervals", work)
+    work = partial(debiased_table, fit._design, fit._estimate, fit._options, np.arange(1, 4001))
+    speed_up("nci60, 4,000 debiased intervals", work)
 
 
 STUDIES = {
@@ -191,7 +186,6 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--options", nargs="+", default=[], help="of the fit, as in loss=huber")
-    parser.add_argument("--riboflavin")
     given = parser.parse_args()
     given.options = dict(option.split("=") for option in given.options)
     STUDIES[given.study](given)
