@@ -58,13 +58,14 @@ class Cells:
 
     def exact(self, columns: Ints) -> Floats:
         """The columns as they are, standardized in double precision; rows are on the last axis."""
-        values = np.empty((*columns.shape, len(self.x)))
-        real = columns > 0
-        values[~real] = self.clipped[columns[~real]]
-        chosen = columns[real]
-        scaled = (self.x.T[chosen - 1] - self.centre[chosen, None]) / self.spread[chosen, None]
-        values[real] = np.clip(scaled, -1e30, 1e30)
-        return values
+        flat, n = columns.ravel(), len(self.x)
+        values, real = np.empty((len(flat), n)), np.flatnonzero(flat > 0)
+        values[flat <= 0] = self.clipped[flat[flat <= 0]]
+        for at in np.array_split(real, len(real) * n // _BLOCK_CELLS + 1):
+            chosen = flat[at]
+            scaled = (self.x.T[chosen - 1] - self.centre[chosen, None]) / self.spread[chosen, None]
+            values[at] = np.clip(scaled, -1e30, 1e30)
+        return values.reshape(*columns.shape, n)
 
     def to_data(self, columns: Ints, values: Floats) -> Solution:
         slopes = values[columns > 0] / self.spread[columns[columns > 0]]

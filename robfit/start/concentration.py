@@ -8,15 +8,28 @@ from robfit.objective.sample import Sample
 from robfit.objective.scales import OUTLIER_CUTOFF, median_scale, reweighted_scale
 
 _CUTOFFS = (1.3, 1.3, 1.3, 2.0, 3.0, 3.0)  # in median scales: first concentrate, then take back
+_BLOCK_CELLS = 1 << 20
 
 
 def least_squares(columns: Floats, weights: Floats, targets: Floats) -> Floats:
-    """The coefficients of each (k, n) block of columns; 0 for a column of zeros."""
-    weighted = columns * weights[:, None]
-    gram = weighted @ np.swapaxes(columns, 1, 2)
-    diagonal = np.einsum("skk->sk", gram)
-    diagonal += 1e-13 * diagonal + 1e-200
-    return np.linalg.solve(gram, weighted @ targets[..., None])[..., 0]
+    """The coefficients under each row of weights; 0 for a column of zeros.
+
+    Each has its own (k, n) block of columns and its own targets, or all share one.
+    """
+    count, shape = len(weights), columns.shape[1:]
+    columns, targets = (
+        np.broadcast_to(columns, (count, *shape)),
+        np.broadcast_to(targets, weights.shape),
+    )
+    coef, step = np.empty((count, shape[0])), max(1, _BLOCK_CELLS // max(columns[0].size, 1))
+    for at in (slice(first, first + step) for first in range(0, count, step)):
+        roots = np.sqrt(weights[at])
+        weighted = columns[at] * roots[:, None]
+        gram = weighted @ np.swapaxes(weighted, 1, 2)  # symmetric, which halves the work
+        diagonal = np.einsum("skk->sk", gram)
+        diagonal += 1e-13 * diagonal + 1e-200
+        coef[at] = np.linalg.solve(gram, weighted @ (roots * targets[at])[..., None])[..., 0]
+    return coef
 
 
 def linear_predictors(columns: Floats, coef: Floats) -> Floats:

@@ -18,9 +18,9 @@ from robfit.start.concentration import least_squares, soft_rejection
 from robfit.start.refinement import MOST_ALTERNATIONS, Start, row_weights
 from robfit.start.search import Search
 
-_MOST_DRAWS, _LEAST_DRAWS, _DRAW_WORK = 500, 20, 3e8
+_MOST_DRAWS, _DRAW_WORK = 500, 3e8  # the latter in multiplications
+_FOLLOWED, _LEAST_SHARE = np.array([20, 5, 3]), 0.2  # fits that each stage keeps, if they are cheap
 _FIRST_ROWS = 500  # on which the drawn fits take their first steps
-_BLOCK_CELLS = 1 << 20
 
 
 def s_start(data: Data, settings: Settings, search: Search, rng: np.random.Generator) -> Start:
@@ -59,18 +59,22 @@ def _candidates(columns: Floats, sample: Sample, coef: Floats, rng: np.random.Ge
     columns, y = columns * root, (sample.y - sample.offset) * root
     rows = np.sort(rng.permutation(n)[: max(_FIRST_ROWS, 10 * k)])
     few = columns.take(rows, axis=1), y[rows]
-    coef = _improved(*few, np.vstack([coef, _drawn(*few, rng)]), steps=2, keep=20)
-    coef = _improved(columns, y, coef, steps=10, keep=5)
-    return _improved(columns, y, coef, steps=30, keep=3)
+    # Many columns make a fit dear, and a random subset is then hardly ever free of outliers.
+    draws = np.clip(_DRAW_WORK / (len(rows) * k * k), _LEAST_SHARE * _FOLLOWED[0], _MOST_DRAWS)
+    keep = np.ceil(_FOLLOWED * min(draws / _FOLLOWED[0], 1)).astype(int)
+    coef = np.vstack([coef, _drawn(*few, int(draws), rng)])
+    coef = _improved(*few, coef, steps=2, keep=keep[0])
+    coef = _improved(columns, y, coef, steps=10, keep=keep[1])
+    return _improved(columns, y, coef, steps=30, keep=keep[2])
 
 
-def _drawn(columns: Floats, y: Floats, rng: np.random.Generator) -> Floats:
+def _drawn(columns: Floats, y: Floats, draws: int, rng: np.random.Generator) -> Floats:
     k, n = columns.shape
-    keys = rng.random((int(np.clip(_DRAW_WORK / (n * k * k), _LEAST_DRAWS, _MOST_DRAWS)), n))
+    keys = rng.random((draws, n))
     drawn = keys <= np.partition(keys, k - 1, axis=1)[:, k - 1, None]
     # The other rows keep a trace of weight, for the columns that the drawn rows do not inform.
     extreme = np.maximum(np.abs(columns).max(axis=0), np.abs(y) / (m_scale(y) + 1e-300))
-    return _fits(columns, np.where(drawn, 1, soft_rejection(1 + extreme)), y)
+    return least_squares(columns[None], np.where(drawn, 1, soft_rejection(1 + extreme)), y)
 
 
 def _improved(columns: Floats, y: Floats, coef: Floats, steps: int, keep: int) -> Floats:
@@ -78,12 +82,8 @@ def _improved(columns: Floats, y: Floats, coef: Floats, steps: int, keep: int) -
     for _ in range(steps):
         residuals = y - coef @ columns
         u = residuals / m_scale(residuals, len(columns), tolerance=0.05)[:, None]
-        coef = _fits(columns, BREAKDOWN_LOSS.weight(u) + soft_rejection(1 + np.abs(u)), y)
+        coef = least_squares(
+            columns[None], BREAKDOWN_LOSS.weight(u) + soft_rejection(1 + np.abs(u)), y
+        )
     scales = m_scale(y - coef @ columns, len(columns), tolerance=1e-6)
     return coef[np.argsort(scales)[:keep]]
-
-
-def _fits(columns: Floats, weights: Floats, y: Floats) -> Floats:
-    step = max(1, _BLOCK_CELLS // columns.size)
-    blocks = (weights[at : at + step] for at in range(0, len(weights), step))
-    return np.vstack([least_squares(columns[None], block, y) for block in blocks])

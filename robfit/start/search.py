@@ -150,7 +150,9 @@ class Search:
 
     def refit(self, columns: Ints, kept: Bools) -> Candidates:
         """Fit each support to the data as they are, setting out from its kept, ordinary rows."""
-        values, fitted = self.cells.exact(columns), (columns != PADDING).sum(axis=1)
+        shared = (columns == columns[0]).all()  # as without a penalty: one block then serves all
+        values = self.cells.exact(columns[:1] if shared else columns)
+        fitted = (columns != PADDING).sum(axis=1)
         first = kept.astype(float)
         if self.robust:
             outlyingness = np.abs(values).max(axis=1, initial=0) / CLIP
