@@ -42,6 +42,7 @@ class Start:
     learned: Judged | None = None  # the fit under a learned prior, unless that could gain nothing
     dense: bool = False  # are the rows' weights and the scale those of `learned`?
     kept: Floats | None = None  # the rows' tail weights, under a loss that has them
+    firm: bool = False  # do those come from another model, so that this one must not revise them?
 
     @property
     def variance(self) -> float:

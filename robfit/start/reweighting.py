@@ -84,6 +84,15 @@ class Reweighting:
         refit = self._refit(narrow.fit, narrow.family, 1.0 * ordinary)
         return min(self._alternated(refit, family, 1.0 * ordinary), narrow, key=self._deviance)
 
+    def held(self, fit: Refit, family: Family, kept: Floats) -> Verdict:
+        """The fit, the dispersion and the law, at weights that are given."""
+        assert isinstance(family, WeighedFamily)
+        verdict = self._alternated(fit, family, kept, standing=True)
+        fit = verdict.fit
+        return replace(
+            verdict, family=verdict.family.with_law(self.sample, fit.eta, kept, kept > 0, fit.rank)
+        )
+
     def _deviance(self, verdict: Verdict) -> float:
         if verdict.family.coupled:  # its rows have no deviances of their own to cap
             rejected = _REJECTION * np.sum((1 - verdict.kept) * ~self.suspect)
@@ -97,8 +106,10 @@ class Reweighting:
         datafit = datafit_for(family, self.settings.loss, replace(self.sample, kept=kept))
         return self.refitter.finite(datafit, self.refitter.fit(datafit, fit.coef, ON_PATH))
 
-    def _alternated(self, fit: Refit, family: Family, kept: Floats) -> Verdict:
-        sample, standing, variance = self.sample, False, np.nan
+    def _alternated(
+        self, fit: Refit, family: Family, kept: Floats, standing: bool = False
+    ) -> Verdict:
+        sample, variance, moved = self.sample, np.nan, 0.0
         for turn in range(_MOST_TURNS):
             if not standing:
                 before = kept

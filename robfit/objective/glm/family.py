@@ -285,6 +285,11 @@ class GLMFamily(WeighedFamily):
         """Does the family's own law rest on an estimated dispersion?"""
         return self.has_scale
 
+    @property
+    def balanced(self) -> "GLMFamily | None":
+        """The family to fall back on if an estimated variance costs the fit its total."""
+        return None
+
     def fitted_to(self, sample: Sample, eta: Floats, kept: Floats, fitted: int) -> Self:
         rows = kept > 0
         counted = replace(sample, copies=sample.copies * kept).take(rows)

@@ -19,6 +19,7 @@ from robfit.objective.glm.dispersion import (
     nearest_root,
 )
 from robfit.objective.glm.family import refuse, refuse_zeros
+from robfit.objective.glm.power import QuasiPoisson
 from robfit.objective.glm.shapes import CountShape, Shape
 from robfit.objective.glm.special import digamma_remainder, log_ratio_term, stirling
 from robfit.objective.losses import Loss
@@ -94,6 +95,10 @@ class Poisson(CountFamily):
     def strict(self) -> Self | None:
         estimated = isinstance(self.overdispersion, str) and self.theta
         return replace(self, overdispersion=0) if estimated else None
+
+    @property
+    def balanced(self) -> QuasiPoisson | None:
+        return QuasiPoisson(self.link) if self.overdispersion == "robust" and self.theta else None
 
     def shape_kind(self, sample: Sample) -> type[Shape] | None:
         return CountShape if isinstance(self.overdispersion, str) else None
