@@ -5,12 +5,15 @@ rows get a second hearing on the predictor's log. The model that is fitted stays
 """
 
 from dataclasses import replace
+from itertools import starmap
+from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
 
 from robfit.arrays import Bools, Floats, Ints
 from robfit.matrix.solution import Solution
+from robfit.model.absorbing import refitter_for
 from robfit.model.data import Data
 from robfit.model.refit import Refit, Refitter
 from robfit.model.settings import Settings
@@ -23,6 +26,7 @@ from robfit.solvers.base import ROUGH
 from robfit.sparsity import Stored, column, selected, two_valued
 from robfit.start.refinement import Start, refine
 from robfit.start.reweighting import Reweighting
+from robfit.start.unmasking import rows_deviance
 
 _SKEWED = 2.0  # one extreme's distance from the median, over the other's
 _FURTHER = (1, 4, 16)  # a mean with a part that does not grow is linear in a flatter log
@@ -30,15 +34,22 @@ _EVIDENT = 6.0  # in deviance
 _MOST_VOUCHING = 25.0  # in deviance: rows may be wrong in x and y alike, so the others can veto
 _MISS, _CHANCE = 0.1, 3.0  # a fitted total's error that matters: as a share, and in its SDs
 
+Origins = dict[int, float]  # by column
 
-def with_far_rows(data: Data, settings: Settings, start: Start) -> Start:
-    """The start, with the rejected rows that are ordinary given the logs of skewed predictors."""
+
+def with_far_rows(data: Data, settings: Settings, start: Start, x: Stored | None = None) -> Start:
+    """The start, with the rejected rows that are ordinary given the logs of skewed predictors.
+
+    If `data` has fixed effects, `x` is its columns before they were demeaned.
+    """
     family = start.family
     logarithmic = isinstance(family, GLMFamily) and family.link_function is MEAN_LINKS["log"]
-    if start.kept is None or not logarithmic or family.separable or data.groups is not None:
+    if start.kept is None or not logarithmic or family.separable:
         return start
     kept = start.kept * start.trusted
-    if (wider := _kept_on_logs(data, settings, start, kept)) is not None:
+    if (
+        wider := _kept_on_logs(data if x is None else replace(data, x=x), settings, start, kept)
+    ) is not None:
         start, kept = _fitted_to(data, settings, start, family, wider), wider
     return _with_its_total(data, settings, start, kept)
 
@@ -54,39 +65,49 @@ def _kept_on_logs(data: Data, settings: Settings, start: Start, kept: Floats) ->
         return None
     if not (origins := _origins(x := selected(data.x, columns - 1))):
         return None
-    every = np.arange(len(columns) + 1)
+    every, groups = np.arange(len(columns) + 1), data.groups
 
-    def fitted(origins: dict[int, float]) -> tuple[Data, Refit]:
-        logs = Data(_logged(x, origins), sample, True, every, np.zeros(len(columns)), every[:0])
-        refitter = Refitter(logs, every[1:], start.weights)
-        return logs, _weighted_fit(logs, settings, family, kept, refitter)
+    def fitted(further: int, origins: Origins) -> tuple[int, Data, Refit]:
+        z = _logged(x, origins)
+        z = z if groups is None else groups.demeaned(z, start.weights)
+        logs = Data(z, sample, groups is None, every, 0.0 * columns, every[:0], groups=groups)
+        refitter = refitter_for(logs, every[1:], start.weights)
+        return further, logs, _weighted_fit(logs, settings, family, kept, refitter)
 
-    fits = map(fitted, origins)
-    logs, fit = min(fits, key=lambda each: family.total_deviance(sample, each[1].eta, kept))
+    further, logs, fit = min(
+        starmap(fitted, origins), key=lambda each: family.total_deviance(sample, each[2].eta, kept)
+    )
+    if groups is not None:
+        logs = replace(logs, sample=replace(sample, offset=fit.eta - fit.coef.predict(logs.x)))
     other = refine(logs, settings, fit.coef, family, rough=True)
     assert other.kept is not None
     wider = np.maximum(kept, other.kept * other.trusted)
     if np.array_equal(new := wider > 0.5, old):
         return None
-    as_given = _deviances(family, sample, start.fit.eta, old).sum()
-    unrelated = _deviances(family, sample, sample.offset + _level(sample, wider), new)[~old[new]]
-    on_logs = _deviances(other.family, sample, other.fit.eta, new)
-    lead = as_given - on_logs[old[new]].sum()
-    vouching = min(np.sum(unrelated - on_logs[~old[new]]), _MOST_VOUCHING)
-    return wider if lead + vouching > _EVIDENT else None
+    unrelated = sample.offset + _level(sample, wider)
+
+    def deviance(eta: Floats, counted: Bools, rows: Bools) -> float:
+        assert isinstance(family, GLMFamily)
+        dispersed = family.fitted_to(sample, eta, 1.0 * counted, 0)
+        return rows_deviance(dispersed, sample.take(rows), eta[rows])
+
+    lead = deviance(start.fit.eta, old, old) - deviance(other.fit.eta, new, old)
+    vouching = deviance(unrelated, new, new & ~old) - deviance(other.fit.eta, new, new & ~old)
+    # The flatter the log, the less the other rows can tell it from x and use their veto.
+    return wider if lead + min(vouching, _MOST_VOUCHING / further) > _EVIDENT else None
 
 
-def _origins(x: Stored) -> list[dict[int, float]]:
+def _origins(x: Stored) -> list[tuple[int, Origins]]:
     """Points from which to take the logs of the skewed columns; none if there is no such column.
 
-    They are the log-normal thresholds, points further off, and 0 for the positive columns.
+    They are the log-normal thresholds, points some times further off, and 0 for positive columns.
     """
-    found = {j: _threshold(column(x, j)) for j in np.flatnonzero(~two_valued(x))}
+    found = {j: _threshold(column(x, j)) for j in np.flatnonzero(~two_valued(x)).tolist()}
     if not (ends := {j: each for j, each in found.items() if each}):
         return []
-    origins = [{j: end + far * gap for j, (end, gap) in ends.items()} for far in _FURTHER]
+    origins = [(far, {j: end + far * gap for j, (end, gap) in ends.items()}) for far in _FURTHER]
     sizes = {j: 0.0 for j, (end, gap) in ends.items() if gap < 0 < end}
-    return origins + [origins[0] | sizes] * bool(sizes)
+    return origins + [(1, origins[0][1] | sizes)] * bool(sizes)
 
 
 def _threshold(cells: Floats) -> tuple[float, float] | None:
@@ -103,7 +124,7 @@ def _threshold(cells: Floats) -> tuple[float, float] | None:
     return end, side * max(short * (short / (long - short)), 1e-9 * abs(end))
 
 
-def _logged(x: Stored, origins: dict[int, float]) -> Stored:
+def _logged(x: Any, origins: Origins) -> Stored:
     """With the log of the distance from its origin in each such column, up to a constant."""
     logs = x.copy()
     for j, origin in origins.items():
@@ -111,14 +132,6 @@ def _logged(x: Stored, origins: dict[int, float]) -> Stored:
         unit = -origin if len(cells) < x.shape[0] else cells[0] - origin  # zeros stay 0
         cells[:] = np.log((cells - origin) / unit)
     return logs
-
-
-def _deviances(family: Family, sample: Sample, eta: Floats, rows: Bools) -> Floats:
-    """-2 log of these rows' densities, at their own dispersion."""
-    assert isinstance(family, GLMFamily)
-    family, sample = family.fitted_to(sample, eta, 1.0 * rows, 0), sample.take(rows)
-    size, times = family.split(sample.weights)
-    return -2 * times * sample.copies * family.log_density(sample.y, family.mean(eta[rows]), size)
 
 
 def _with_its_total(data: Data, settings: Settings, start: Start, kept: Floats) -> Start:
@@ -151,7 +164,7 @@ def _with_its_total(data: Data, settings: Settings, start: Start, kept: Floats) 
 def _fitted_to(data: Data, settings: Settings, start: Start, family: Family, kept: Floats) -> Start:
     """The start's terms, refitted at these weights."""
     weights = data.sample.weights * data.sample.copies * kept
-    refitter = Refitter(data, _columns(data, start), weights)
+    refitter = refitter_for(data, _columns(data, start), weights)
     precision = 1e-3 if data.factors.any() else 1e-9
     first = _weighted_fit(data, settings, family, kept, refitter)
     held = Reweighting(data.sample, settings, refitter, kept == 0, precision).held(

@@ -63,7 +63,8 @@ def _of_rejected(family: GLMFamily, sample: Sample, eta: Floats) -> float:
 
 
 def rows_deviance(family: GLMFamily, sample: Sample, eta: Floats) -> float:
-    squares = np.square(family.deviance_residuals(sample, eta))
+    """-2 log likelihood."""
+    squares = np.square(family.deviance_residuals(sample, eta) / family.scale)
     return float(
         np.sum(sample.copies * (squares - 2 * saturated(family, sample.y, sample.weights)))
     )

@@ -46,6 +46,13 @@ def test_the_origin_and_the_sign_of_the_size_do_not_matter(recoded):
     np.testing.assert_allclose(fit.fitted, classical(frame, "poisson").fitted, rtol=0.02)
 
 
+def test_fixed_effects_keep_the_largest_rows_too():
+    frame = sized("poisson", n=600).assign(g=np.arange(600) % 30)
+    frame["y"] *= 1 + frame["g"] % 3
+    fit = robfit.fit("y ~ a + size | g", frame, family="poisson")
+    np.testing.assert_allclose(fit.coef, fit.update(loss="classical", penalty="none").coef, 0.02)
+
+
 def test_a_sparse_size_with_an_offset_and_frequencies():
     rng, n = np.random.default_rng(0), 1500
     x = rng.lognormal(0, 1.3, (n, 60)) * (rng.random((n, 60)) < 0.04)
@@ -67,8 +74,9 @@ def test_wrong_rows_among_them_are_still_rejected(family, column, wrong):
     assert fit.coef["size"] == pytest.approx(right.coef["size"], rel=0.02)
 
 
-def test_a_cluster_cannot_vouch_for_the_logs_against_the_other_rows():
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("seed", range(2))
+def test_a_cluster_cannot_vouch_for_the_logs_against_the_other_rows(seed):
+    rng = np.random.default_rng(seed)
     size = rng.exponential(1, 400)
     y = rng.poisson(rng.gamma(4, 3 * np.exp(0.6 * size) / 4))
     size[:20], y[:20] = size[:20] + 10, y[:20] * 10
