@@ -95,7 +95,7 @@ class Reweighting:
 
     def _deviance(self, verdict: Verdict) -> float:
         if verdict.family.coupled:  # its rows have no deviances of their own to cap
-            rejected = _REJECTION * np.sum((1 - verdict.kept) * ~self.suspect)
+            rejected = _REJECTION * float(np.sum((1 - verdict.kept) * ~self.suspect))
             return rejected + verdict.family.total_deviance(
                 self.sample, verdict.fit.eta, verdict.kept
             )

@@ -14,9 +14,11 @@ from robfit.objective.families import rounding_scale
 from robfit.objective.sample import Sample
 from robfit.objective.scales import BREAKDOWN_LOSS, m_scale
 from robfit.solvers.base import EXACT
+from robfit.start.cells import CLIP
 from robfit.start.concentration import least_squares, soft_rejection
 from robfit.start.refinement import MOST_ALTERNATIONS, Start, row_weights
 from robfit.start.search import Search
+from robfit.start.subsets import first_subsets
 
 _MOST_DRAWS, _DRAW_WORK = 500, 3e8  # the latter in multiplications
 _FOLLOWED, _LEAST_SHARE = np.array([20, 5, 3]), 0.2  # fits that each stage keeps, if they are cheap
@@ -26,8 +28,8 @@ _FIRST_ROWS = 500  # on which the drawn fits take their first steps
 def s_start(data: Data, settings: Settings, search: Search, rng: np.random.Generator) -> Start:
     """The S-estimate and its scale, as in lmrob."""
     sample, family, fixed = data.sample, settings.family, search.fixed
-    known = search.first_round(search.null()).coef
-    coefs = _candidates(search.cells.exact(fixed), search.sample, known, rng)
+    columns = search.cells.exact(fixed)
+    coefs = _candidates(columns, search.sample, _on_subsets(search, columns), rng)
     starts = [data.feasible(search.cells.to_data(fixed, coef)) for coef in coefs]
     eta = starts[0].predict(data.x) + sample.offset
     weights = row_weights(data, settings, eta, len(fixed))
@@ -51,6 +53,14 @@ def s_start(data: Data, settings: Settings, search: Search, rng: np.random.Gener
     scale, fit = min(map(descended, few), key=lambda result: result[0])
     near = np.ones(len(eta), dtype=bool)
     return Start(fit, replace(family, scale=settings.scale or scale), weights, near)
+
+
+def _on_subsets(search: Search, columns: Floats) -> Floats:
+    """Least squares on each of the search's first subsets, less the rows with an outlying cell."""
+    sample, response = search.sample, np.clip(search.null().residuals[0], -CLIP, CLIP)
+    kept = first_subsets(search.cells, response, trim_response=True)
+    weights = kept * sample.weights * soft_rejection(np.abs(columns).max(axis=0) / CLIP)
+    return least_squares(columns[None], weights, sample.y - sample.offset)
 
 
 def _candidates(columns: Floats, sample: Sample, coef: Floats, rng: np.random.Generator) -> Floats:

@@ -70,7 +70,7 @@ class Search:
     def run(self, rng: np.random.Generator) -> Candidates:
         """The best fit found, alone in its record."""
         null, n = self.null(), len(self.sample)
-        best = _better(null, self.descend(self.first_round(null)))
+        best = _better(null, self.descend(self._first_round(null)))
         weak = null.criterion[0] - best.criterion[0] < n
         if self.crowded and weak:
             second = self.descend(self._second_attempt(null, rng))
@@ -95,7 +95,7 @@ class Search:
                 break
         return best
 
-    def first_round(self, null: Candidates) -> Candidates:
+    def _first_round(self, null: Candidates) -> Candidates:
         response = null.residuals[0]
         kept = np.ones((1, len(response)), dtype=bool)
         if self.robust:
