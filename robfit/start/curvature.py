@@ -148,7 +148,7 @@ def _with_its_total(data: Data, settings: Settings, start: Start, kept: Floats) 
     miss = counts @ np.where(kept > 0, family.mean(start.fit.eta) - sample.y, 0)
     if miss <= _MISS * counts @ sample.y:
         return start
-    other = _fitted_to(data, settings, start, balanced, kept)
+    other = replace(_fitted_to(data, settings, start, balanced, kept), balanced=True)
     if start.firm:  # the logs have shown that the means are not right
         return other
     rows = counts > 0

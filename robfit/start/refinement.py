@@ -43,6 +43,7 @@ class Start:
     dense: bool = False  # are the rows' weights and the scale those of `learned`?
     kept: Floats | None = None  # the rows' tail weights, under a loss that has them
     firm: bool = False  # do those come from another model, so that this one must not revise them?
+    balanced: bool = False  # is the variance chosen to keep the total? Then no prior is learned
 
     @property
     def variance(self) -> float:

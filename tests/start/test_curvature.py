@@ -39,6 +39,16 @@ def test_counts_keep_their_total_also_when_stored(seed, tmp_path):
     assert robfit.load(tmp_path / "fit").predict(frame).sum() == pytest.approx(frame.y.sum(), 0.1)
 
 
+def test_the_noise_of_the_largest_counts_brings_in_no_idle_terms():
+    idle = 0
+    for seed in range(8):
+        frame, rng = sized("poisson", seed), np.random.default_rng(100 + seed)
+        frame[list("bcdefghij")] = rng.standard_normal((len(frame), 9))
+        frame["y"] = rng.poisson(frame["y"] * rng.gamma(4, 1 / 4, len(frame)))
+        idle += len(set(robfit.fit("y ~ .", frame, family="poisson").support) - {"a", "size"})
+    assert idle <= 2
+
+
 @pytest.mark.parametrize("recoded", [lambda x: x - 3, lambda x: -x, lambda x: 1e6 * (x + 50)])
 def test_the_origin_and_the_sign_of_the_size_do_not_matter(recoded):
     frame = sized("poisson")
