@@ -14,6 +14,7 @@ from robfit.objective.families import Family, typical_size
 from robfit.objective.penalties import SCAD
 from robfit.objective.scales import NORMAL_MEDIAN, OUTLIER_CUTOFF, reweighted_scale
 from robfit.start.criterion import term_charge
+from robfit.start.curvature import with_far_rows
 from robfit.start.dense import AS_WELL, reconsidered
 from robfit.start.extremes import saturating_rows
 from robfit.start.held_out import ROWS_A_COLUMN
@@ -37,7 +38,7 @@ def absorbed_start(data: Data, groups: Groups, settings: Settings) -> tuple[Data
     is repeated on columns that are demeaned under its weights. The dispersion allows for the
     effects, and is then fixed.
     """
-    own, family = data.sample, settings.family
+    own, family, given = data.sample, settings.family, data.x
     linked = family.initial_eta(own.y, own.weights)
 
     def centred(values: Floats) -> Floats:
@@ -67,6 +68,9 @@ def absorbed_start(data: Data, groups: Groups, settings: Settings) -> tuple[Data
         second = _refined(data, groups, settings, coef, eta, start.family)
         if _is_better(data, second[1], start):
             data, start = second
+    whole = replace(data, sample=replace(data.sample, leverage=own.leverage))
+    if (far := with_far_rows(replace(whole, groups=groups), settings, start, given)) is not start:
+        data, start = _under(whole, groups, far.weights, far.family, far.fit.coef, far.fit.eta), far
     if found.dense and family.linear and settings.scale is None:
         variance = max((found.variance - share * variance) / (1 - share), found.variance / 2)
         scale = min(float(np.sqrt(variance)), start.family.scale)
@@ -188,11 +192,14 @@ def _is_better(data: Data, new: Start, old: Start) -> bool:
 def _refined(
     data: Data, groups: Groups, settings: Settings, coef: Solution, eta: Floats, family: Family
 ) -> tuple[Data, Start]:
-    def under(data: Data, weights: Floats, family: Family, coef: Solution, eta: Floats) -> Data:
-        information = family.working(data.sample, eta)[0] / data.sample.weights
-        return demeaned(data, groups, weights * information * data.sample.leverage, coef, eta)
-
     weights = row_weights(data, settings, eta, groups.rank + len(coef.support))
-    data = under(data, weights, family, coef, eta)
+    data = _under(data, groups, weights, family, coef, eta)
     start = refine(replace(data, groups=groups), settings, coef, family, rough=family.linear)
-    return under(data, start.weights, start.family, start.fit.coef, start.fit.eta), start
+    return _under(data, groups, start.weights, start.family, start.fit.coef, start.fit.eta), start
+
+
+def _under(
+    data: Data, groups: Groups, weights: Floats, family: Family, coef: Solution, eta: Floats
+) -> Data:
+    information = family.working(data.sample, eta)[0] / data.sample.weights
+    return demeaned(data, groups, weights * information * data.sample.leverage, coef, eta)

@@ -143,6 +143,7 @@ class Judge:
     columns: Columns
     sizes: Floats  # of each column's prior variance, relative to the others'; inf if it is free
     suspect: Bools | None = None  # under tail weights, the rejected rows with outlying predictors
+    firm: bool = False  # if so, those weights stay as they are given
 
     def fit(
         self, origin: Solution, family: Family, kept: Floats, prior: Prior | None = None
@@ -204,7 +205,7 @@ class Judge:
     ) -> tuple[Family, Floats]:
         sample = self.data.sample
         family, kept = judged(fit.family, sample, fit.halfway, fit.kept, suspect, 0)
-        kept = np.minimum(kept, most)
+        kept = fit.kept if self.firm else np.minimum(kept, most)
         return dispersed(family, self.settings, sample, fit.halfway, kept, 0), kept
 
     def _first_prior(self, active: Ints, family: Family, kept: Floats, eta: Floats) -> Prior:

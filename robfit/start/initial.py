@@ -13,6 +13,7 @@ from robfit.model.settings import Settings
 from robfit.objective.datafits import datafit_for
 from robfit.objective.losses import TailWeighted
 from robfit.start.cells import Cells
+from robfit.start.curvature import with_far_rows
 from robfit.start.dense import few_terms_suffice, little_to_gain, reconsidered
 from robfit.start.full_model import full_model_start
 from robfit.start.levels import with_lost_levels
@@ -70,7 +71,8 @@ def _from_search(
     coef = with_large_factors(data, settings, search.coefficients(found), searched)
     coef = _within_clusters(data, coef)
     start = with_lost_levels(data, settings, refine(data, settings, coef, settings.family))
-    start = uneven(data, settings, unmasked(data, settings, search, start))
+    start = with_far_rows(data, settings, unmasked(data, settings, search, start))
+    start = uneven(data, settings, start)
     return _with_learned(data, settings, part, search, start, quick)
 
 
@@ -81,6 +83,7 @@ def _with_learned(
         return start
     if not settings.penalty.dense and (
         data.clusters is not None
+        or start.balanced
         or (
             few_terms_suffice(with_spread(part, start), settings, search.cells, start)
             if search.cells.numbers is None
@@ -146,7 +149,8 @@ def _unpenalized_start(
     if robust and loss.convex and not isinstance(loss, TailWeighted):
         classical = search.coefficients(replace(search, robust=False).null())
         coef = _usual_root(part, settings, coef, classical)
-    return unmasked(data, settings, search, refine(data, settings, coef, family))
+    start = unmasked(data, settings, search, refine(data, settings, coef, family))
+    return with_far_rows(data, settings, start)
 
 
 def median_start(data: Data, settings: Settings) -> Start:

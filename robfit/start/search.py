@@ -70,7 +70,7 @@ class Search:
     def run(self, rng: np.random.Generator) -> Candidates:
         """The best fit found, alone in its record."""
         null, n = self.null(), len(self.sample)
-        best = _better(null, self.descend(self.first_round(null)))
+        best = _better(null, self.descend(self._first_round(null)))
         weak = null.criterion[0] - best.criterion[0] < n
         if self.crowded and weak:
             second = self.descend(self._second_attempt(null, rng))
@@ -95,7 +95,7 @@ class Search:
                 break
         return best
 
-    def first_round(self, null: Candidates) -> Candidates:
+    def _first_round(self, null: Candidates) -> Candidates:
         response = null.residuals[0]
         kept = np.ones((1, len(response)), dtype=bool)
         if self.robust:
@@ -150,7 +150,9 @@ class Search:
 
     def refit(self, columns: Ints, kept: Bools) -> Candidates:
         """Fit each support to the data as they are, setting out from its kept, ordinary rows."""
-        values, fitted = self.cells.exact(columns), (columns != PADDING).sum(axis=1)
+        shared = (columns == columns[0]).all()  # as without a penalty: one block then serves all
+        values = self.cells.exact(columns[:1] if shared else columns)
+        fitted = (columns != PADDING).sum(axis=1)
         first = kept.astype(float)
         if self.robust:
             outlyingness = np.abs(values).max(axis=1, initial=0) / CLIP

@@ -38,9 +38,8 @@ class Automatic(Rule):
         sparse = EBIC().choose(data, settings, start)
         coef = sparse.problem.columns.to_data(sparse.solution)
         if start.learned is None:
-            if np.isin(start.fit.coef.support, coef.support).all() or fits_exactly(
-                start.family, data.sample
-            ):
+            kept_all = np.isin(start.fit.coef.support, coef.support).all()
+            if kept_all or start.balanced or fits_exactly(start.family, data.sample):
                 return sparse
             start = reconsidered(with_spread(data, start), settings, start)  # the path lost a term
         assert start.learned is not None

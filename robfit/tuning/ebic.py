@@ -19,6 +19,7 @@ from robfit.objective.families import rounding_scale
 from robfit.parallel import with_bar
 from robfit.solvers.base import ROUGH
 from robfit.solvers.descent import RIDGE
+from robfit.start.curvature import with_far_rows
 from robfit.start.refinement import Start, outlying_rows, refine
 from robfit.tuning.adaptive import penalized_problem
 from robfit.tuning.clustered import Clustering
@@ -71,9 +72,10 @@ def _better_start(choice: Choice) -> Start | None:
     problem = choice.problem
     data, old = problem.data, problem.start
     coef = problem.columns.to_data(choice.solution)
-    if old.dense or np.isin(coef.support, old.fit.coef.support).all():
+    if old.dense or old.firm or np.isin(coef.support, old.fit.coef.support).all():
         return None
     new = refine(data, problem.settings, problem.refit(coef, ROUGH).coef, old.family)
+    new = with_far_rows(data, problem.settings, new)
     better = new.variance < 0.9 * old.variance
     if new.kept is not None and old.kept is not None:  # or had misjudged rows
         better |= bool(np.abs(new.kept - old.kept).max() > 0.5)
