@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robfit.arrays import Ints
+from robfit.arrays import Floats, Ints
 from robfit.design import Design, row_values
 from robfit.errors import InputError, one_of, require, require_number
 from robfit.model.data import Data
@@ -19,6 +19,8 @@ from robfit.tuning.rules import Choice, Rule
 from robfit.tuning.tracing import GRID_SIZE, Tracer
 
 _EXTENSION, _MOST_EXTENSIONS = 50, 4  # lambdas added when the minimum is at the end of the grid
+_FEW = 200  # coefficients that cost little; beyond them the folds go on only while it may pay
+_RISEN = 2.0  # standard errors above the least error
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,17 +86,20 @@ class CV(Rule):
             problem = penalized_problem(data, settings, start)
         tracer, size = Tracer(problem), GRID_SIZE
         for _ in range(_MOST_EXTENSIONS + 1):
-            grid = tracer.grid(size, spanning=GRID_SIZE)
-            error, se = folds.errors(tracer, grid)
+            error, se = _until_risen(folds, tracer, grid := tracer.grid(size, spanning=GRID_SIZE))
             best = int(np.argmin(error))
             # Between classes that separate, the error falls for ever by a share of itself.
             slight = 1e-3 * error[0 if problem.datafit.family.separable else best]
-            if best < size - 3 or error[-_EXTENSION // 5] - error[best] <= slight:
+            if (
+                len(error) < size
+                or best < size - 3
+                or error[-_EXTENSION // 5] - error[best] <= slight
+            ):
                 break
             size += _EXTENSION
         if self.rule == "1se":
             best = int(np.argmax(error <= error[best] + se[best]))
-        return Choice.among(problem, tracer.trace(grid), best, self.label, error, se)
+        return Choice.among(problem, tracer.trace(grid[: len(error)]), best, self.label, error, se)
 
     def _assigned(self, data: Data, settings: Settings) -> Ints:
         """Each row's fold."""
@@ -119,3 +124,14 @@ class CV(Rule):
                     'others have none to learn from. Change the folds, or use lam="ebic".'
                 )
         return fold_of
+
+
+def _until_risen(folds: Folds, tracer: Tracer, grid: Floats) -> tuple[Floats, Floats]:
+    """The errors and their standard errors, without the dear end of a path that is overfitting."""
+    most = _FEW if tracer.problem.settings.penalty.selects else np.inf
+    while True:
+        error, se = folds.errors(tracer, grid, most)
+        best = np.argmin(error)
+        if len(error) == len(grid) or error[-1] > error[best] + _RISEN * se[best]:
+            return error, se
+        most *= 2

@@ -19,7 +19,7 @@ from robfit.start.initial import initial_estimate
 from robfit.start.refinement import Start, with_spread
 from robfit.tuning.adaptive import penalized_problem
 from robfit.tuning.problem import Problem
-from robfit.tuning.sketch import Sketch
+from robfit.tuning.sketch import Drawn, Sketch
 from robfit.tuning.tracing import Tracer
 
 OVERFIT = 1.2  # two starts' scales that differ by less are alike
@@ -38,6 +38,7 @@ class Folds:
         standard = Standard.of(problem.data, problem.start)
         tasks = [(fold, standard) for fold in range(len(self._sizes))]
         self._starts, self._close, self._screened = zip(*self._each(_start, tasks), strict=True)
+        self._drawn = [Drawn([])] * len(tasks)
 
     def _each(self, function: Callable[[Shared, Any], Any], tasks: list[Any]) -> list[Any]:
         settings = self._settings
@@ -56,17 +57,24 @@ class Folds:
             eta += np.where(self._fold_of == fold, start.fit.coef.predict(self._data.x), 0)
         return float(reweighted_scale(self._settings.family.deviance_residuals(sample, eta)[rows]))
 
-    def errors(self, tracer: Tracer, grid: Floats) -> tuple[Floats, Floats]:
-        """The mean prediction loss at each lambda, and its standard error over the folds."""
+    def errors(self, tracer: Tracer, grid: Floats, most: float) -> tuple[Floats, Floats]:
+        """The mean prediction loss at each lambda, and its standard error over the folds.
+
+        They end where a fold has over `most` coefficients. A later call goes on from there.
+        """
         datafit, sizes = tracer.problem.datafit, self._sizes
-        eta = np.empty((len(grid), *tracer.problem.start.fit.eta.shape))
         tasks = [
-            (screened, replace(start, family=datafit.family), grid, tracer.ends)
-            for screened, start in zip(self._screened, self._starts, strict=True)
+            (screened, replace(start, family=datafit.family), grid, tracer.ends, drawn, most)
+            for screened, start, drawn in zip(
+                self._screened, self._starts, self._drawn, strict=True
+            )
         ]
-        parts = self._each(_held_out, tasks)
-        for fold in reversed(range(len(parts))):
-            eta[..., self._fold_of == fold] = parts.pop()
+        self._drawn = self._each(_held_out, tasks)
+        reached = min(len(drawn.etas) for drawn in self._drawn)
+        eta = np.empty((reached, *tracer.problem.start.fit.eta.shape))
+        for fold, drawn in enumerate(self._drawn):
+            rows = self._fold_of == fold
+            eta[..., rows] = np.array(drawn.etas[:reached]) + self._data.sample.offset[rows]
         losses = datafit.validation_losses(eta)
         means = np.array([np.bincount(self._fold_of, row) for row in losses]) / sizes
         error = np.average(means, axis=1, weights=sizes)
@@ -121,9 +129,11 @@ def _start(shared: Shared, task: tuple[int, Standard]) -> tuple[Start, bool, Scr
     return start, close, ScreenedFold.of(data, ~rows, train, test)
 
 
-def _held_out(shared: Shared, task: tuple[ScreenedFold, Start, Floats, Ends]) -> Floats:
-    """The fold's linear predictor at each lambda, fitted on the other rows at the common scale."""
-    (data, settings, _), (screened, start, grid, ends) = shared, task
+def _held_out(
+    shared: Shared, task: tuple[ScreenedFold, Start, Floats, Ends, Drawn, float]
+) -> Drawn:
+    """The fold's x b at each lambda, fitted on the other rows at the common scale."""
+    (data, settings, _), (screened, start, grid, ends, drawn, most) = shared, task
     train, test = screened.parts(data)
     problem = penalized_problem(train, settings, start)
     refitted = problem.relaxer()
@@ -133,4 +143,4 @@ def _held_out(shared: Shared, task: tuple[ScreenedFold, Start, Floats, Ends]) ->
         return (refit.coef if refit else coef).predict(test.x)
 
     sketch = Sketch(Tracer(problem, ROUGH, ends), predict, start.fit.coef.predict(test.x))
-    return sketch.on(grid) + test.sample.offset
+    return sketch.on(grid, drawn, most)

@@ -18,28 +18,38 @@ _LONGEST_STRIDE = 8  # lambdas
 
 
 @dataclass(frozen=True)
+class Drawn:
+    """The predictions at the first lambdas of a falling grid, and the solution to go on from."""
+
+    etas: list[Floats]
+    last: Solution | None = None
+
+
+@dataclass(frozen=True)
 class Sketch:
     tracer: Tracer
     predict: Callable[[Solution], Floats]  # from coefficients in the data's units
     reference: Floats  # the start's predictions
 
-    def on(self, grid: Floats) -> Floats:
-        """The predictions at each lambda of a falling grid, a row each."""
-        above = self.tracer.split(grid)
-        return np.array(self._walked(grid[:above][::-1])[::-1] + self._walked(grid[above:]))
+    def on(self, grid: Floats, drawn: Drawn, most: float) -> Drawn:
+        """Go on down the grid, until a solution has over `most` coefficients."""
+        above = self.tracer.split(grid := grid[len(drawn.etas) :])
+        up = self._walked(grid[:above][::-1], None, np.inf)
+        down = self._walked(grid[above:], drawn.last, most)
+        return Drawn(drawn.etas + up.etas[::-1] + down.etas, down.last or drawn.last)
 
-    def _walked(self, lams: Floats) -> list[Floats]:
+    def _walked(self, lams: Floats, origin: Solution | None, most: float) -> Drawn:
         """Stride over the lambdas, and interpolate linearly between the ends of each stride.
 
         The change of slope from one stride to the next measures the error of that. If it is too
         large, as at a jump to another local minimum, the stride is taken again in shorter ones.
         """
         if not len(lams):
-            return []
+            return Drawn([])
         tracer, to_data = self.tracer, self.tracer.problem.columns.to_data
-        *_, solution = tracer.walk(tracer.route(lams[:1]))
+        *_, solution = tracer.walk(lams[:1] if origin else tracer.route(lams[:1]), origin)
         etas, stride, slope, behind = [self.predict(to_data(solution))], 1, np.array(np.inf), 0
-        while (here := len(etas) - 1) < len(lams) - 1:
+        while (here := len(etas) - 1) < len(lams) - 1 and len(solution.support) <= most:
             there = min(here + stride, len(lams) - 1)
             reached, step = tracer.onward(lams[there]), lams[there] - lams[here]
             eta = self.predict(to_data(reached))
@@ -59,7 +69,7 @@ class Sketch:
             solution, slope, behind = reached, chord, here
             growth = max(excess, 0.25) ** -0.5 if excess < np.inf else 0
             stride = min(max(int(stride * growth), 1), _LONGEST_STRIDE)
-        return etas
+        return Drawn(etas, solution)
 
     def _own_error(self, terms: int, eta: Floats) -> float:
         """The distance from the start stands for the bias, and each term adds a mean's variance."""

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import robfit
-from robfit.tuning import folds, sketch
+from robfit.tuning import cross_validation, folds, sketch
 
 FOLD_OF = np.arange(100) % 4
 
@@ -52,3 +52,16 @@ def test_interpolated_errors_are_those_of_solving_at_every_lambda(monkeypatch, o
     monkeypatch.setattr(sketch, "_LONGEST_STRIDE", 1)
     full = robfit.fit_matrix(x, y, **options).path.criterion
     assert np.asarray(quick) == pytest.approx(np.asarray(full), rel=5e-3)
+
+
+def test_a_path_that_overfits_ends_early_with_the_same_choice(monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((600, 300))
+    y = x[:, :3] @ [2, -1, 1] + rng.standard_normal(600)
+    short = robfit.fit_matrix(x, y, penalty="lasso", lam=robfit.CV(3))
+    monkeypatch.setattr(cross_validation, "_RISEN", np.inf)
+    resumed = robfit.fit_matrix(x, y, penalty="lasso", lam=robfit.CV(3))
+    monkeypatch.setattr(cross_validation, "_FEW", np.inf)
+    whole = robfit.fit_matrix(x, y, penalty="lasso", lam=robfit.CV(3))
+    assert len(short.path.lams) < len(whole.path.lams) and short.lam == whole.lam
+    np.testing.assert_allclose(resumed.path.criterion, whole.path.criterion, rtol=5e-3)
