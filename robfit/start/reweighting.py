@@ -31,12 +31,15 @@ def judged(
     """The law of the kept rows, and every row's weight under it.
 
     A `suspect` row has outlying predictors and disagreed with the search: it must be no surprise.
+    Only far rows can have improbable labels, so there it counts towards an excess of surprises.
     """
     assert isinstance(family, WeighedFamily)
     family = family.with_law(sample, eta, kept, ~suspect, fitted)
     assert family.surprise is not None
     scores = family.normal_scores(replace(sample, kept=kept), eta)
-    family = replace(family, surprise=family.surprise.calibrated(scores[~suspect]))
+    family = replace(
+        family, surprise=family.surprise.calibrated(scores[~suspect | family.separable])
+    )
     weights = np.where(suspect, ramp(scores, TIGHT_RAMP[0]), family.tail_weights(scores))
     if weights.min() < 1:
         weights = np.maximum(weights, bulk(sample, np.abs(scores), ~suspect))
@@ -63,18 +66,33 @@ class Reweighting:
     refitter: Refitter
     suspect: Bools
     precision: float
-    allowed: Bools | bool = True  # False for rows that have been left out beforehand
+    allowed: Floats | Bools | bool = True  # False for rows that have been left out beforehand
 
     def run(self, fit: Refit, family: Family) -> Verdict:
         """Set out from the rows nearest to the fit, and widen until a gap is met or all are in.
 
-        Labels have no spread to widen. Rejecting their few overlapping rows can separate them, so
-        the fit that sets out from all the rows stands unless it is clearly worse.
+        Labels have no spread to widen. Their suspects are heard once, by the fit to the others:
+        each that returned would flatten the fit, and so vouch for the next.
         """
         sample, ordinary = self.sample, ~self.suspect
         if family.scale_range()[1] > 1 or not family.separable:
             sizes = np.abs(family.deviance_residuals(sample, fit.eta))
             return self._alternated(fit, family, 1.0 * bulk(sample, sizes, ordinary))
+        verdict = replace(self, allowed=self.allowed * ordinary)._of_labels(fit, family)
+        fit, family, kept = verdict.fit, verdict.family, verdict.kept
+        heard = judged(family, sample, fit.eta, kept, self.suspect, fit.rank)[1] * self.suspect
+        if not heard.any():
+            return verdict
+        return replace(self, allowed=self.allowed * (ordinary + heard))._alternated(
+            fit, family, kept
+        )
+
+    def _of_labels(self, fit: Refit, family: Family) -> Verdict:
+        """Rejecting the few overlapping rows can separate the classes.
+
+        So the fit that sets out from all the rows stands unless it is clearly worse.
+        """
+        sample, ordinary = self.sample, ~self.suspect
         first = 1.0 * ordinary
         if family.coupled:  # improbable rows could make each other probable
             first *= ramp(family.normal_scores(sample, fit.eta), TIGHT_RAMP[0])
