@@ -252,6 +252,10 @@ class Binomial(Proportions):
     def interpolated(self) -> bool:
         return self.rho > 0
 
+    @property
+    def hides_errors(self) -> bool:
+        return not self.grouped
+
     def scale_range(self) -> tuple[float, float]:
         return 1.0, (np.inf if self.grouped and self.overdispersion != 0 else 1.0)
 

@@ -64,6 +64,15 @@ class WeighedFamily(Family):
         """The family with the classical estimate of its dispersion, on rows with these weights."""
         return self
 
+    @property
+    def hides_errors(self) -> bool:
+        """Can a wrong response be only so improbable, as a label is? Then it has `log_densities`."""
+        return False
+
+    def log_densities(self, sample: Sample, eta: Floats, kept: Floats) -> Floats:
+        """Of each row's response, under the law of the kept rows."""
+        return -self.deviance(sample.y, eta) / 2
+
     def tail_weights(self, scores: Floats) -> Floats:
         return (self.surprise or Surprise()).weights(scores)
 
