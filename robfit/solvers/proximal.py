@@ -52,7 +52,7 @@ class ProximalModel:
             step = new - ahead
             change = z.combine(columns, step, zeros)
             if (ratio := np.vdot(bent := bend(change), change) / (bound @ step**2 + 1e-300)) > 1.1:
-                self._stiffness *= 1.2 * ratio
+                self._stiffness *= 1.2 * float(ratio)
                 continue
             if np.abs(bound * step).max() <= tolerance / np.sqrt(sizes.max()):
                 return new

@@ -45,13 +45,13 @@ class WideModel:
             neg_gradient = z.correlate(score - root * dual, columns) + tether * coef
             new = thresholded(neg_gradient, starts, scales[:, FACTOR])
             new /= ridge + tether
-            value = dual @ (dual / 2 + fitted) + (ridge + tether) @ new**2 / 2
+            value = float(dual @ (dual / 2 + fitted) + (ridge + tether) @ new**2 / 2)
             if limits is None:
                 return new, value, new != 0
             excess = new - (new := np.clip(new, *limits))
             return (
                 new,
-                value - (ridge + tether) @ excess**2 / 2,
+                value - float((ridge + tether) @ excess**2) / 2,
                 (new != 0) * (1 + 2 * np.sign(excess)),
             )
 

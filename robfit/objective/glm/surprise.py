@@ -66,7 +66,7 @@ class WeighedFamily(Family):
 
     @property
     def hides_errors(self) -> bool:
-        """Can a wrong response be only so improbable, as a label is? Then it has `log_densities`."""
+        """Can wrong responses flatten the fit until each is probable, as labels can?"""
         return False
 
     def log_densities(self, sample: Sample, eta: Floats, kept: Floats) -> Floats:
