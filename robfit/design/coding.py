@@ -114,7 +114,8 @@ def with_gaps(x: csc_array, rows: Bools) -> csc_array:
 
 def response_levels(value: Value, name: str) -> tuple[Any, ...] | None:
     """Check a response on the rows of the fit, and give its labels if it has any."""
-    if isinstance(value, Factor) and len(value.levels) > 2:  # two labels are classes, even "0", "1"
+    labels = value.labels if isinstance(value, Factor) else []
+    if len(labels) > 2 and not all(map(str.isdigit, labels)):  # or they may well be classes
         check_text(value, name)
     if isinstance(value, Matrix) and len(value.values) != 2:
         raise InputError(

@@ -287,7 +287,8 @@ class Gaussian(Family):
             held = "text or categories" if labelled else "two columns"
             raise InputError(
                 f"The response {response.name!r} holds {held}, but the Gaussian family needs one "
-                'column of numbers. Convert it, or use family="binomial" for two classes.'
+                'column of numbers. Convert it, or for classes use family="binomial" or '
+                '"multinomial".'
             )
         sizes = np.abs(response.values[response.values != 0])
         if len(sizes) and not 1 / LARGEST_RESPONSE <= np.median(sizes) <= LARGEST_RESPONSE:

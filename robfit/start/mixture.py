@@ -13,6 +13,7 @@ from robfit.arrays import Floats
 from robfit.matrix.solution import Solution
 from robfit.model.data import Data
 from robfit.model.refit import Refitter
+from robfit.objective.coupled import CoupledFamily
 from robfit.objective.datafits import datafit_for
 from robfit.solvers.base import ROUGH
 from robfit.start.reweighting import Reweighting, Verdict
@@ -30,7 +31,7 @@ def mixed(data: Data, reweighting: Reweighting, verdict: Verdict) -> Verdict:
     the mixture held exactly, but they steepen the fit when the wrong responses are not random.
     """
     family, sample, refitter = verdict.family, reweighting.sample, reweighting.refitter
-    if not (family.hides_errors and len(verdict.fit.coef.support)):
+    if not (isinstance(family, CoupledFamily) and len(verdict.fit.coef.support)):
         return verdict
     loss, counts = reweighting.settings.loss, verdict.kept * sample.weights * sample.copies
     datafit = datafit_for(family, loss, replace(sample, kept=verdict.kept))

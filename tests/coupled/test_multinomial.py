@@ -113,3 +113,13 @@ def test_the_classifier_takes_any_number_of_classes():
 def test_what_cannot_apply_is_refused(call, message):
     with pytest.raises(robfit.InputError, match=message):
         call()
+
+
+def test_digits_as_text_are_classes():
+    iris = robfit.datasets.load("iris")
+    iris["Species"] = iris["Species"].cat.codes.astype(str)
+    m = robfit.fit("Species ~ Sepal.Length", iris, family="multinomial")
+    assert m.coef.columns.tolist() == ["0", "1", "2"]
+    for family in ("gaussian", "poisson", "gamma", "binomial"):
+        with pytest.raises(robfit.InputError, match="'Species'"):
+            robfit.fit("Species ~ Sepal.Length", iris, family=family)

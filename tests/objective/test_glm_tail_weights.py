@@ -95,12 +95,12 @@ def test_counts_with_and_without_overdispersion_are_compared_by_their_likelihood
         assert deviance == pytest.approx(-2 * law.logpmf(y).sum())
 
 
-def test_wrong_labels_cannot_vouch_for_each_other():
-    """Five rows are carried ever further to the side of the other class."""
-    slopes = []
-    for seed in range(8):
+def test_far_rows_with_wrong_labels_cannot_vouch_for_each_other():
+    found = []
+    for seed in range(40):
         rng, x = predictors(seed, 200)
         y = rng.random(200) < expit(eta := 1.5 * (x[:, 0] - x[:, 1]))
-        x[np.argsort(eta)[-5:]] *= -np.linspace(1.7, 3, 5)[:, None]
-        slopes.append(robfit.fit_matrix(x, y, family="binomial").coef.iloc[1:3].abs().mean())
-    assert np.mean(slopes) == pytest.approx(1.5, rel=0.15)
+        x[rows := np.argsort(eta)[-5:]] *= -2.5
+        m = robfit.fit_matrix(x, y, family="binomial", penalty="none")
+        found.append(m.robustness_weights.iloc[rows].max() < 0.5)
+    assert np.mean(found) > 0.85

@@ -75,9 +75,9 @@ class CoupledFamily(WeighedFamily):
     def total_deviance(self, sample: Sample, eta: Floats, kept: Floats) -> float:
         return 2 * float(self.counted(sample, kept).at(eta).losses.sum())
 
-    @property
-    def hides_errors(self) -> bool:
-        return True
+    @abstractmethod
+    def log_densities(self, sample: Sample, eta: Floats, kept: Floats) -> Floats:
+        """Of each row's response, under the law of the kept rows."""
 
     @abstractmethod
     def remarks(self, sample: Sample, eta: Floats) -> str:

@@ -252,10 +252,6 @@ class Binomial(Proportions):
     def interpolated(self) -> bool:
         return self.rho > 0
 
-    @property
-    def hides_errors(self) -> bool:
-        return not self.grouped
-
     def scale_range(self) -> tuple[float, float]:
         return 1.0, (np.inf if self.grouped and self.overdispersion != 0 else 1.0)
 
@@ -329,7 +325,7 @@ def _shares(response: Response, counted: bool) -> tuple[Floats, Floats]:
         shown = ", ".join(map(repr, levels[:5])) + (", ..." if len(levels) > 5 else "")
         raise InputError(
             f"The response {response.name!r} has {len(levels)} levels ({shown}), but the binomial "
-            "family needs two. Merge levels, or compare one with the rest."
+            'family needs two. Merge levels, or use family="multinomial".'
         )
     if values.ndim == 1:
         remedy = (

@@ -64,15 +64,6 @@ class WeighedFamily(Family):
         """The family with the classical estimate of its dispersion, on rows with these weights."""
         return self
 
-    @property
-    def hides_errors(self) -> bool:
-        """Can wrong responses flatten the fit until each is probable, as labels can?"""
-        return False
-
-    def log_densities(self, sample: Sample, eta: Floats, kept: Floats) -> Floats:
-        """Of each row's response, under the law of the kept rows."""
-        return -self.deviance(sample.y, eta) / 2
-
     def tail_weights(self, scores: Floats) -> Floats:
         return (self.surprise or Surprise()).weights(scores)
 
