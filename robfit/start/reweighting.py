@@ -78,6 +78,8 @@ class Reweighting:
         if family.scale_range()[1] > 1 or not family.separable:
             sizes = np.abs(family.deviance_residuals(sample, fit.eta))
             return self._alternated(fit, family, 1.0 * bulk(sample, sizes, ordinary))
+        if family.coupled:  # the mixture test follows, and loses fewer good rows
+            return self._of_labels(fit, family)
         verdict = replace(self, allowed=self.allowed * ordinary)._of_labels(fit, family)
         fit, family, kept = verdict.fit, verdict.family, verdict.kept
         heard = judged(family, sample, fit.eta, kept, self.suspect, fit.rank)[1] * self.suspect
