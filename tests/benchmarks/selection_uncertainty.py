@@ -167,7 +167,9 @@ def speed_up(label, work):
 
 def speed(arguments):
     fit = robfit.fit("KRT18 ~ .", robfit.datasets.load("nci60"))
-    speed_up("nci60, 100 half-samples", partial(stability, fit._design, fit._estimate))
+    speed_up(
+        "nci60, 20 half-samples", partial(stability, fit._design, fit._estimate, subsamples=20)
+    )
     work = partial(debiased_table, fit._design, fit._estimate, fit._options, np.arange(1, 4001))
     speed_up("nci60, 4,000 debiased intervals", work)
 
