@@ -5,10 +5,11 @@ A record holds None, booleans, numbers, text, lists, NumPy arrays of numbers, an
 """
 
 import json
+import pickle
 from typing import Any
 
+import cloudpickle
 import numpy as np
-from joblib import wrap_non_picklable_objects
 
 from robfit.errors import InputError, RobfitError
 from robfit.storage.schema import KINDS, NAMES, stored_fields
@@ -80,8 +81,18 @@ class _Encoder:
                 "from outside robfit. Pickle the fit, or compute such a term's column beforehand."
             )
         if callable(value) and not isinstance(value, type):  # by value, as a lambda must be
-            value = wrap_non_picklable_objects(value, keep_wrapper=False)
+            value = _ByValue(value)
         return {"is": "object", "object": value}
+
+
+class _ByValue:
+    """A function that is pickled with its code. It unpickles as the function itself."""
+
+    def __init__(self, function: Any) -> None:
+        self._function = function
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickle.loads, (cloudpickle.dumps(self._function),)
 
 
 def _built(plain: Any) -> Any:

@@ -50,3 +50,10 @@ def test_format_1_opens_as_it_is():
             assert "(Intercept)" in str(result.summary())
             assert result.path.coef.shape[1] == len(result.coef)
             assert result.update().nobs == result.nobs
+
+
+def test_a_pickled_function_does_not_rest_on_the_internals_of_joblib():
+    square = lambda values: values * values  # noqa: E731, F841
+    model = robfit.fit("stack.loss ~ square(Air.Flow)", data := robfit.datasets.load("stackloss"))
+    assert b"joblib" not in (stored := pickle.dumps(model))
+    assert pickle.loads(stored).predict(data).equals(model.predict(data))
