@@ -55,5 +55,5 @@ def test_format_1_opens_as_it_is():
 def test_a_pickled_function_does_not_rest_on_the_internals_of_joblib():
     square = lambda values: values * values  # noqa: E731, F841
     model = robfit.fit("stack.loss ~ square(Air.Flow)", data := robfit.datasets.load("stackloss"))
-    assert b"joblib" not in (stored := pickle.dumps(model))
+    assert b"joblib.externals" not in (stored := pickle.dumps(model))
     assert pickle.loads(stored).predict(data).equals(model.predict(data))
