@@ -52,8 +52,8 @@ def test_format_1_opens_as_it_is():
             assert result.update().nobs == result.nobs
 
 
-def test_a_pickled_function_does_not_rest_on_the_internals_of_joblib():
+def test_a_pickled_function_rests_on_no_private_module():
     square = lambda values: values * values  # noqa: E731, F841
     model = robfit.fit("stack.loss ~ square(Air.Flow)", data := robfit.datasets.load("stackloss"))
-    assert b"joblib.externals" not in (stored := pickle.dumps(model))
+    assert b"joblib" not in (stored := pickle.dumps(model))
     assert pickle.loads(stored).predict(data).equals(model.predict(data))
