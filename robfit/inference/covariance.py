@@ -61,7 +61,7 @@ class Wald:
         coef = family.reported(refit.coef.at(columns))
         aliased = estimate.shrunk and refit.rank < len(columns) + (not family.has_level)
         used = columns[np.isin(columns, refit.coef.support) | (columns == 0) | (not aliased)]
-        level = 0.0 if family.has_level else refit.coef.at(np.zeros(1, dtype=int)).item()
+        level = 0.0 if family.has_level else refit.coef.intercept.item()
         basis = Basis.of(estimate, np.setdiff1d(used, estimate.held(refit.coef)))
         small, known = kind == "sandwich" and not asymptotic, (kind, count, numbers, coef, basis)
         sandwich = sandwich_for(estimate, refit, basis, small)

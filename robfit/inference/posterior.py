@@ -40,7 +40,7 @@ def intervals_of(estimate: Estimate, kind: str = "sandwich", asymptotic: bool = 
         family.reported(estimate.coef.at(numbers)),
         basis,
     )
-    level = 0.0 if family.has_level else estimate.coef.at(np.zeros(1, dtype=int)).item()
+    level = 0.0 if family.has_level else estimate.coef.intercept.item()
     determined = np.empty((0, len(numbers)))
     if issparse(z) and not few:  # the coefficients are taken as independent
         variances = Beliefs(z).update(weights, prior).variances

@@ -26,6 +26,11 @@ class Solution:
         return np.sort(self.columns[self._slopes])
 
     @property
+    def intercept(self) -> Floats:
+        """Of each linear predictor; 0 if it is not among the columns."""
+        return self.values[..., self.columns == 0].sum(axis=-1)
+
+    @property
     def _slopes(self) -> Bools:
         used = self.values != 0
         return (used if used.ndim == 1 else np.logical_or.reduce(used)) & (self.columns > 0)
@@ -47,7 +52,7 @@ class Solution:
             return Solution(
                 np.arange(len(columns) + 1), self.at(np.append(0, columns + 1))
             ).predict(x)
-        slopes, intercept = self._slopes, self.values[..., self.columns == 0].sum(axis=-1)
+        slopes, intercept = self._slopes, self.intercept
         if 4 * slopes.sum() > x.shape[1]:
             return (intercept + x @ self.dense(x.shape[1] + 1)[..., 1:].T).T
         return (intercept + x[:, self.columns[slopes] - 1] @ self.values[..., slopes].T).T

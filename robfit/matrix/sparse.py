@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from robfit.arrays import Bools, Floats, Ints
 from robfit.compiled import kernel
 from robfit.matrix.products import Matrix
-from robfit.sparsity import MOST_FILLED, dense, with_values
+from robfit.sparsity import MOST_FILLED, by_entry, dense, with_values
 
 _FEW_COLUMNS = 200  # whose Gram matrix costs less than the calls of an iteration
 
@@ -75,7 +75,7 @@ class Sparse(Matrix):
     def clear(self, single: Ints) -> None:
         cleared = np.zeros(self.mixing.shape[1], dtype=bool)
         cleared[single] = True
-        self.mixing.data[np.repeat(cleared, np.diff(self.mixing.indptr))] = 0
+        self.mixing.data[by_entry(self.mixing, cleared)] = 0
 
     def entry_levels(self, starts: Ints, inverse_slopes: Floats) -> "ExactLevels":
         return ExactLevels(self.correlate, starts, inverse_slopes, np.zeros(len(inverse_slopes)))

@@ -116,7 +116,8 @@ class _Entries:
         overall, total = sparsity.moments(x, self._equal, intercept)
         flat = variance <= 1e-26 * centre**2
         centre, variance = np.where(flat, overall, centre), np.where(flat, total, variance)
-        live = (variance > 1e-26 * centre**2) & ~np.isin(np.arange(1, p + 1), excluded)
+        included = ~np.isin(np.arange(1, p + 1), excluded)
+        live = (variance > 1e-26 * centre**2) & included
         spread, full = np.where(live, np.sqrt(variance), np.inf), centre**2 > variance
         x = sparsity.shifted(x, centre * (full & live))
         x = sparsity.with_values(x, np.clip(x.data / sparsity.by_entry(x, spread), -1e60, 1e60))
@@ -124,7 +125,7 @@ class _Entries:
         self._shifts = np.append(0, centre * ~full / spread)
         self._single = np.append(intercept, live)
         self._blocks: dict[int, tuple[Ints, Floats | None]] = {}  # by first column
-        self.centre = np.append(0, centre * unit * ~np.isin(np.arange(1, p + 1), excluded))
+        self.centre = np.append(0, centre * unit * included)
         self.spread = np.append(1, np.where(live, spread * unit, 1))
         self.lengths = np.sqrt(
             n * np.append(intercept, (total + (overall - centre) ** 2) / spread**2)

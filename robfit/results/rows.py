@@ -108,8 +108,7 @@ def linear_predictor(coef: Solution, rows: NewRows, columns: Ints) -> Floats:
     """At rows that hold these sorted columns of the design; NaN where one that it uses is."""
     used = np.isin(columns + 1, coef.support)
     x = rows.x if used.all() else rows.x[:, used]
-    intercept = coef.values[..., coef.columns == 0].sum(axis=-1)
-    return (x @ coef.at(columns[used] + 1).T + intercept).T + rows.offset
+    return (x @ coef.at(columns[used] + 1).T + coef.intercept).T + rows.offset
 
 
 def checked_type(given: Any, family: Family, *others: str) -> str:

@@ -13,7 +13,7 @@ from robfit.objective.coupled.baseline import Baseline
 from robfit.objective.coupled.concordance import concordance
 from robfit.objective.coupled.risk_sets import RiskSets, keys
 from robfit.objective.families import Family, Gaussian, Response
-from robfit.objective.glm.family import refuse
+from robfit.objective.glm.family import even_shares, refuse
 from robfit.objective.glm.poisson import Poisson
 from robfit.objective.glm.surprise import Surprise
 from robfit.objective.sample import Sample
@@ -148,7 +148,7 @@ class Cox(CoupledFamily):
         return False
 
     def remarks(self, sample: Sample, eta: Floats) -> str:
-        events = np.sum(sample.y * sample.copies)
+        events = self.observations(sample)
         return f"Events: {events:,.0f}   Concordance: {concordance(sample, eta):.3f}"
 
     def observations(self, sample: Sample) -> float:
@@ -181,7 +181,7 @@ class Cox(CoupledFamily):
 
     def randomized(self, sample: Sample, eta: Floats, scores: Floats) -> Floats:
         """A censored row lives on for a random time."""
-        shares = (np.random.default_rng(0).permutation(len(sample)) + 0.5) / len(sample)
+        shares = even_shares(len(sample))
         hazards = self.fitted(sample, eta)[0] - (1 - sample.y) * np.log(shares)
         return np.where(np.abs(scores) > 2.5, scores, ndtri_exp(-hazards))
 

@@ -18,7 +18,8 @@ from robfit.arrays import Floats, Ints
 from robfit.errors import InputError, require
 from robfit.objective.coupled.base import CoupledFamily, Likelihood, Local
 from robfit.objective.families import Classes, Family, Response
-from robfit.objective.glm.binomial import Binomial
+from robfit.objective.glm.binomial import Binomial, kish_unit
+from robfit.objective.glm.family import even_shares
 from robfit.objective.sample import Sample
 
 _MOST_CLASSES = 50
@@ -100,9 +101,7 @@ class Multinomial(CoupledFamily):
             )
         known = self.baseline is None or self.baseline in labels
         require(known, "baseline", self.baseline, f"one of the classes {list(labels)}")
-        unit = float(
-            np.average(response.weights, weights=response.weights / response.weights.max())
-        )
+        unit = kish_unit(response.weights)
         if len(labels) == 2:
             return TwoClasses(baseline=self.baseline, labels=labels, unit=unit)
         return replace(self, labels=labels, unit=unit)
@@ -178,7 +177,7 @@ class Multinomial(CoupledFamily):
         return np.maximum(-ndtri_exp(self._log_tails(sample, eta, 1.0)), 0)
 
     def randomized(self, sample: Sample, eta: Floats, scores: Floats) -> Floats:
-        shares = (np.random.default_rng(0).permutation(len(sample)) + 0.5) / len(sample)
+        shares = even_shares(len(sample))
         return np.where(scores > 6, scores, -ndtri(np.exp(self._log_tails(sample, eta, shares))))
 
     def _log_tails(self, sample: Sample, eta: Floats, share: Floats | float) -> Floats:

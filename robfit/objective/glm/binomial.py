@@ -311,11 +311,14 @@ class Binomial(Proportions):
 _NEAR_EVEN = np.array([-14.0, -10, -7, -5, -3, -2, -1, 0])
 
 
-def weight_unit(y: Floats, weights: Floats) -> float:
-    """For two classes, what the weights are divided by to sum to Kish's effective sample size."""
-    if y.ndim > 1 or not np.isin(y, (0, 1)).all():
-        return 1.0
+def kish_unit(weights: Floats) -> float:
+    """What the weights are divided by to sum to Kish's effective sample size."""
     return float(np.average(weights, weights=weights / weights.max()))
+
+
+def weight_unit(y: Floats, weights: Floats) -> float:
+    """That for two classes; 1 for proportions, whose weights are their trials."""
+    return kish_unit(weights) if y.ndim == 1 and np.isin(y, (0, 1)).all() else 1.0
 
 
 def _shares(response: Response, counted: bool) -> tuple[Floats, Floats]:

@@ -306,7 +306,7 @@ class GLMFamily(WeighedFamily):
         own = np.clip(lower + upper - 1, 0, np.minimum(lower, upper))
         if own.max() < 1e-6:
             return scores
-        share = (np.random.default_rng(0).permutation(len(eta)) + 0.5) / len(eta)
+        share = even_shares(len(eta))
         lower, upper = lower - share * own, upper - (1 - share) * own
         spread = np.where(lower < upper, ndtri(lower), -ndtri(upper))
         return np.where(np.minimum(lower, upper) > _UNDERFLOW, spread, scores)
@@ -341,3 +341,8 @@ def refuse_zeros(response: Response, values: Floats) -> None:
             f"The response {response.name!r} is 0 in every row, so its log mean has no "
             "estimate. Give rows with positive values too."
         )
+
+
+def even_shares(count: int) -> Floats:
+    """Uniform numbers for randomized residuals: evenly spaced, and in the same order each time."""
+    return (np.random.default_rng(0).permutation(count) + 0.5) / count
