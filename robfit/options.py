@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from numbers import Real
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -88,7 +88,6 @@ LEVERAGES = {"mallows": Mallows, "hill-ryan": HillRyan, "schweppe": Schweppe}
 RULES = {"ebic": EBIC, "robebic": RobEBIC, "cv": CV, "wlj": WLJ}
 
 NAMES = ("lam", *(field.name for field in fields(Settings) if field.name != "adaptive_loss"))
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -194,7 +193,7 @@ def _check_learned(settings: Settings) -> None:
     require(settings.l1_bound is None, "l1_bound", settings.l1_bound, f"none {wanted}")
 
 
-def _chosen(argument: str, given: object, kind: type[T], table: Mapping[str, Any]) -> T:
+def _chosen[T](argument: str, given: object, kind: type[T], table: Mapping[str, Any]) -> T:
     """The object itself, or the one that a class or a name stands for, with default settings."""
     if isinstance(given, kind):
         return given

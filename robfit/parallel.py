@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from copy import copy
 from functools import cache, partial
 from itertools import chain
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 from joblib import Parallel, delayed, parallel_config
@@ -20,7 +20,6 @@ from tqdm import tqdm
 from robfit.errors import require, require_number
 
 Progress = bool | Literal["auto"]
-T = TypeVar("T")
 
 _MAPPED_BYTES = 50_000  # larger arrays are written once, to a file that local workers map
 _DELAY, _TICK = 2.0, 0.5  # seconds before a bar appears, and between two looks at its clock
@@ -129,7 +128,7 @@ def working(
                 clock.join()
 
 
-def with_bar(items: Iterable[T], progress: Progress, label: str, total: int) -> Iterator[T]:
+def with_bar[T](items: Iterable[T], progress: Progress, label: str, total: int) -> Iterator[T]:
     """The items, counted on a bar as they come."""
     with working(progress, label, total) as count:
         for item in items:
@@ -150,7 +149,7 @@ def check_workers(n_jobs: int, progress: Progress) -> None:
     require(n_jobs, "n_jobs", n_jobs, "a number of workers, or -1 for every core")
 
 
-def run_tasks(
+def run_tasks[T](
     function: Callable[[Any, Any], T],
     shared: Any,
     tasks: Sequence[Any],
@@ -181,13 +180,13 @@ def run_tasks(
             return list(with_bar(chain.from_iterable(rounds), progress, label, len(calls)))
 
 
-def _run(work: Callable[[Any], T], task: Any) -> T:
+def _run[T](work: Callable[[Any], T], task: Any) -> T:
     """Tasks within a task stay in its worker."""
     with numerics(), parallel_config(backend="sequential"):
         return work(task)
 
 
-def _sent_once(work: Callable[[Any], T], n_jobs: int) -> Any:
+def _sent_once[T](work: Callable[[Any], T], n_jobs: int) -> Any:
     """On a Dask cluster, a future of the work and its data, which each worker fetches once.
 
     What joblib itself scatters is lost with the worker that holds it. The scheduler can make a

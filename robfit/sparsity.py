@@ -6,7 +6,7 @@ decides, not the type that it came in. Both have `shape`, `x[rows]`, `x[:, colum
 
 from collections.abc import Callable, Iterator
 from math import prod
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csc_array, csr_array, hstack, issparse, vstack
@@ -15,7 +15,7 @@ from robfit.arrays import Bools, Floats, Ints
 from robfit.errors import InputError
 from robfit.sizes import MAX_CELLS, require_size
 
-Stored: TypeAlias = Floats | csc_array
+type Stored = Floats | csc_array
 
 MOST_FILLED = 0.05  # beyond this share of cells, dense products are the faster
 _LEAST_CELLS, _LEAST_COLUMNS = 1_000_000, 50  # a smaller design costs little either way

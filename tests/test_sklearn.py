@@ -68,7 +68,7 @@ def test_classical_fits_are_scikit_learns(intercept):
     assert ours.predict(X) == pytest.approx(theirs.predict(X), abs=1e-7)
     labels, weights = np.where(y > 1, "high", "low"), np.linspace(0.2, 3, len(y))
     ours = RobustClassifier(loss="ls", penalty="none", fit_intercept=intercept)
-    theirs = LogisticRegression(C=1e12, fit_intercept=intercept, solver="newton-cg", tol=1e-10)
+    theirs = LogisticRegression(alpha=1e-12, fit_intercept=intercept, solver="newton-cg", tol=1e-10)
     for method in ("predict_proba", "decision_function"):
         values = [getattr(each.fit(X, labels, weights), method)(X) for each in (ours, theirs)]
         assert values[0] == pytest.approx(values[1], abs=1e-5)

@@ -5,6 +5,7 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from robfit.arrays import Floats
 from robfit.design.values import (
@@ -34,15 +35,6 @@ def elementwise(function: Callable[..., Any]) -> Function:
         return like(model, function(*map(numbers, arguments)))
 
     return apply
-
-
-def _special(name: str) -> Function:
-    def function(x: Floats) -> Floats:
-        import scipy.special
-
-        return getattr(scipy.special, name)(x)
-
-    return elementwise(function)
 
 
 def _comparison(compare: np.ufunc) -> Function:
@@ -240,10 +232,10 @@ FUNCTIONS: dict[str, Function] = {
     "log": _log,
     "round": _round,
     "ceiling": elementwise(np.ceil),
-    "plogis": _special("expit"),
-    "qlogis": _special("logit"),
-    "pnorm": _special("ndtr"),
-    "qnorm": _special("ndtri"),
+    "plogis": elementwise(special.expit),
+    "qlogis": elementwise(special.logit),
+    "pnorm": elementwise(special.ndtr),
+    "qnorm": elementwise(special.ndtri),
     "pmax": _parallel(np.maximum, np.fmax),
     "pmin": _parallel(np.minimum, np.fmin),
     "ifelse": _ifelse,

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+lazy from scipy.interpolate import BSpline
 
 from robfit.arrays import Floats
 from robfit.design.arithmetic import Function
@@ -100,8 +101,6 @@ def _knots(x: Value, df: Any, spent: int, knots: Any, boundary: Any, degree: int
 
 def _b_splines(knots: Floats, degree: int) -> Any:
     """The basis as a function of x and the order of derivative. The end pieces extend outwards."""
-    from scipy.interpolate import BSpline
-
     return BSpline(knots, np.eye(len(knots) - degree - 1), degree)
 
 

@@ -59,7 +59,7 @@ class Choice(NamedTuple):
     arguments: dict[str, Node]  # the rest, by R's names
 
     @classmethod
-    def of(cls, call: Node) -> "Choice":
+    def of(cls, call: Node) -> Choice:
         free = (tag for tag in ("object", "contr", "how.many") if tag not in call.tags)
         named = {
             tag or next(free, "..."): each

@@ -93,7 +93,7 @@ class FormulaEncoder:
                 x[column] = term_column(parts, values, which)
         return np.where(np.isinf(x), np.nan, x).T, new
 
-    def without_rows(self) -> "FormulaEncoder":
+    def without_rows(self) -> FormulaEncoder:
         return replace(self, memory=replace(self.memory, index=pd.RangeIndex(0), outside={}))
 
     def _coded(self, numeric: Floats, columns: Ints, scope: Scope, incomplete: Bools) -> Stored:

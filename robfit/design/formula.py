@@ -214,7 +214,7 @@ class _Builder:
         nodes = {number: node for node, number in model.written.items()}
         self.variables = {
             number: nodes.get(number) or Node("name", table.names[number])
-            for number in dict.fromkeys(chain.from_iterable(terms[place] for place in self.coded))
+            for number in dict.fromkeys(*terms[place] for place in self.coded)
         }
         self.used = {*self.sources.tolist(), *self.variables}
 
@@ -317,7 +317,7 @@ class _Builder:
         terms[self.plain] = plain
         terms[self.coded] = [":".join(texts[c.variable] for c in each) for each in codings.values()]
         columns = terms[term_of]
-        columns[~self.plain[term_of]] = [*chain.from_iterable(map(column_names, codings.values()))]
+        columns[~self.plain[term_of]] = [*column_names(each) for each in codings.values()]
         return [
             self._distinct(columns.tolist(), "columns"),
             self._distinct(terms.tolist(), "terms"),

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from narwhals.exceptions import DuplicateError
 from scipy.sparse import issparse
+lazy import pyarrow
 
 from robfit.arrays import Bools, Floats, Ints
 from robfit.errors import InputError
@@ -86,9 +87,7 @@ def as_column(given: Any) -> Any:
     if isinstance(given, pd.arrays.ArrowExtensionArray) and isinstance(given.dtype, pd.ArrowDtype):
         given = given.__arrow_array__()
     elif hasattr(given, "__arrow_c_array__") and not is_frame(given):
-        import pyarrow  # narwhals takes only chunked arrays
-
-        given = pyarrow.chunked_array([given])
+        given = pyarrow.chunked_array([given])  # narwhals takes no other
     if nw.dependencies.is_into_series(given):
         return _array(nw.from_native(given, series_only=True))
     return given

@@ -147,7 +147,7 @@ class MatrixEncoder:
         x[:, columns] = given
         return x, np.zeros(len(x), dtype=bool)
 
-    def without_rows(self) -> "MatrixEncoder":
+    def without_rows(self) -> MatrixEncoder:
         return self
 
     def _is_row(self, data: Any) -> bool:

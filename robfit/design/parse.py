@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import Any
 
+lazy from formulaic.parser.types import FormulaParser, Operator, OperatorResolver, Token
+
 from robfit.design.tree import DOT, LITERALS, NAME, Node
 from robfit.errors import InputError
 
@@ -119,8 +121,6 @@ def _operand(kind: str, text: str) -> Node:
 
 @cache
 def _parser() -> Any:
-    from formulaic.parser.types import FormulaParser, Operator, OperatorResolver
-
     class Resolver(OperatorResolver):
         @property
         def operators(self) -> list[Operator]:
@@ -141,8 +141,6 @@ def _parser() -> Any:
 
 def _tree(tokens: list[_Token]) -> Node:
     """formulaic sees each operand as its position, so no name is ever run as code."""
-    from formulaic.parser.types import Token
-
     stream = [
         Token(str(position), kind="name")
         if isinstance(token, Node)

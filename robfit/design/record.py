@@ -40,7 +40,7 @@ class Encoder(Protocol):
         """
         ...
 
-    def without_rows(self) -> "Encoder":
+    def without_rows(self) -> Encoder:
         """Without what it remembers of single training rows."""
         ...
 
@@ -75,7 +75,7 @@ class Design:
     grouping: Grouping | None = None  # the fixed effects
     strata: Grouping | None = None  # of a survival model, as one term
 
-    def without_rows(self) -> "Design":
+    def without_rows(self) -> Design:
         """Enough to name coefficients and to encode new data."""
         rows = {name: getattr(self, name)[:0] for name in ("x", "y", "weights", "offset", "index")}
         rows["grouping"] = self.grouping and self.grouping.without_rows()

@@ -141,7 +141,7 @@ def lower_terms(terms: list[Term]) -> dict[int, tuple[int, ...]]:
         if 2 ** len(term) > len(terms):
             parts: Iterable[Term] = (other for other in terms if {*other} < {*term})
         else:
-            parts = chain.from_iterable(combinations(term, size) for size in range(1, len(term)))
+            parts = (*combinations(term, size) for size in range(1, len(term)))
         found[place] = tuple(sorted(place_of[part] for part in parts if part in place_of))
     return {place: lower for place, lower in found.items() if lower}
 

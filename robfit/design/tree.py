@@ -16,10 +16,10 @@ class Node(NamedTuple):
 
     kind: str  # name, number, string, literal, dot, call, operator or sum
     value: Any = None  # the name, number or text; the function; the operator, "(" for brackets
-    arguments: tuple["Node", ...] = ()
+    arguments: tuple[Node, ...] = ()
     tags: tuple[str, ...] = ()  # each argument's keyword or "" in a call, and its sign in a sum
 
-    def walk(self) -> Iterator["Node"]:
+    def walk(self) -> Iterator[Node]:
         """This node and all inside it, in the order of the text."""
         yield self
         for argument in self.arguments:

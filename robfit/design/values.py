@@ -31,7 +31,7 @@ class Factor:
         """For each row, the entry of `table` at its level."""
         return np.array([*table, missing])[self.codes]
 
-    def on_levels(self, levels: Sequence[Any], keep_others: bool = False) -> "Factor":
+    def on_levels(self, levels: Sequence[Any], keep_others: bool = False) -> Factor:
         """The same labels on the given levels. Others become missing, or are put last."""
         known = {label(level): level for level in levels}
         if keep_others:
@@ -40,7 +40,7 @@ class Factor:
         codes = self.lookup([place.get(text, -1) for text in self.labels], -1)
         return replace(self, codes=codes, levels=tuple(known.values()))
 
-    def used(self) -> "Factor":
+    def used(self) -> Factor:
         """Without the levels that no row has. A logical keeps both, as in R."""
         present = np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:] > 0
         if self.kind == "logical" or present.all():
@@ -228,7 +228,7 @@ def _column_value(column: Any, name: str) -> Value:
         return logical(np.asarray(column))
     try:
         codes, distinct = pd.factorize(column)
-    except (TypeError, NotImplementedError):
+    except TypeError, NotImplementedError:
         return _of_cells(column, name)
     levels = np.asarray(pd.Index(distinct, tupleize_cols=False), dtype=object).tolist()
     found, types = Factor(codes, tuple(levels), "text"), set(map(type, levels))

@@ -53,7 +53,7 @@ class Model:
         """The design's columns that are in the model."""
         return self.selected[self.selected > 0] - 1
 
-    def without_rows(self) -> "Model":
+    def without_rows(self) -> Model:
         return Model(**{part.name: getattr(self, part.name) for part in fields(Model)})
 
 

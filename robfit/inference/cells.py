@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from scipy.spatial import KDTree
 
 from robfit.arrays import Ints
 from robfit.design import Design
@@ -67,8 +68,6 @@ def _frame(rows: Ints, names: Any, given: Any, used: Any, reasons: Ints) -> pd.D
 
 def _donors(x: Stored, replaced: Ints, levels: bool) -> Ints:
     """For each replaced row of a term's columns, the other row that is most like it."""
-    from scipy.spatial import KDTree
-
     others = np.delete(np.arange(x.shape[0]), replaced)
     keys = x[others] if isinstance(x, np.ndarray) else x[others] @ np.cos(np.arange(x.shape[1]))
     first = np.unique(keys, axis=0, return_index=True)[1]

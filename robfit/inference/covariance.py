@@ -40,7 +40,7 @@ class Wald:
     obstacle: str = ""
     freedom: float = np.inf  # of every t reference, unless each contrast has its own by `law`
     law: Law | RowsLaw | None = None
-    ways: tuple["Wald", ...] = ()  # under two-way clustering, each way by itself
+    ways: tuple[Wald, ...] = ()  # under two-way clustering, each way by itself
     level: float = 0.0  # the constant in the refit's eta, if the family has no intercept
 
     @classmethod

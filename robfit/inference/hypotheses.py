@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic.errors import FormulaicError
-from formulaic.utils.constraints import LinearConstraints
+lazy from formulaic.errors import FormulaicError
+lazy from formulaic.utils.constraints import LinearConstraints
 
 from robfit.arrays import Floats
 from robfit.errors import InputError, require, suggestion
@@ -71,7 +71,7 @@ def _parsed(hypothesis: Any, selected: list[str], names: pd.Index) -> tuple[Floa
     text = ", ".join(f"({left}) = ({right})" for left, right in pairs)
     try:
         found = LinearConstraints.from_spec(text, list(stand_ins.values()))
-    except (FormulaicError, RuntimeError, KeyError, ZeroDivisionError):
+    except FormulaicError, RuntimeError, KeyError, ZeroDivisionError:
         raise InputError(f"{hypothesis!r} is no linear hypothesis: give {_EXAMPLE}.") from None
     return found.constraint_matrix.astype(float), found.constraint_values.astype(float)
 

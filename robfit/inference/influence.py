@@ -60,7 +60,7 @@ class Expansion:
             self._add_bound(coef, self.score @ self._pulls / total - self._p1)
 
     @classmethod
-    def of(cls, estimate: Estimate) -> "Expansion":
+    def of(cls, estimate: Estimate) -> Expansion:
         """Around the coefficients that the fit reports."""
         return cls(estimate, estimate.coef, not estimate.settings.relax)
 

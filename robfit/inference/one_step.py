@@ -109,7 +109,8 @@ class OneStep:
         """`spreads` for clustered rows, corrected for their bias, with their degrees of freedom."""
         parts, root = (instruments * self._scores(moves, steps)).T, np.sqrt(self.weights)
         z = self.basis.T * root[:, None]
-        u, variances, freedoms = z @ root_of_inverse(z.T @ z), [], []
+        u, variances = z @ root_of_inverse(z.T @ z), list[Floats]()
+        freedoms = list[Floats]()
         for codes in [*ways, *([crossed(*ways)] if len(ways) > 1 else [])]:
             units = Clusters.of(u, codes, 1.0, self.score, self.weights)
             bias, freedom = np.transpose([units.along(each * root) for each in instruments])

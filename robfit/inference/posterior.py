@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -95,5 +96,5 @@ class WidePosterior(Wald):
                 f'{_MOST_COEFFICIENTS:,}. Use confint(), or penalty="scad" for few terms.'
             )
         inner = np.diag(self.prior) - self.inner.T @ self.inner
-        each = np.kron(inner, np.eye(self.basis.depth))
+        each: Any = np.kron(inner, np.eye(self.basis.depth))
         return self.basis.to_data(self.basis.to_data(each).T) / np.outer(units, units)

@@ -131,7 +131,7 @@ class Columns(Standardization):
         parts = {part.name: getattr(self, part.name) for part in fields(Standardization)}
         return Standardization(**parts)
 
-    def without(self, single: Ints) -> "Columns":
+    def without(self, single: Ints) -> Columns:
         """Set some ungrouped columns to 0, in the matrix that both records share."""
         self.matrix.clear(single)
         self.lengths[single] = 0

@@ -52,7 +52,7 @@ class Groups:
         return np.repeat(np.arange(len(self.sizes)) == self.order[0], self.sizes)
 
     @cached_property
-    def others(self) -> "Groups":
+    def others(self) -> Groups:
         return Groups(np.delete(self.codes, self.order[0], axis=0))
 
     def sums(self, values: Floats) -> Floats:

@@ -77,7 +77,7 @@ class Sparse(Matrix):
         cleared[single] = True
         self.mixing.data[by_entry(self.mixing, cleared)] = 0
 
-    def entry_levels(self, starts: Ints, inverse_slopes: Floats) -> "ExactLevels":
+    def entry_levels(self, starts: Ints, inverse_slopes: Floats) -> ExactLevels:
         return ExactLevels(self.correlate, starts, inverse_slopes, np.zeros(len(inverse_slopes)))
 
 

@@ -57,7 +57,7 @@ class DataFit(ABC):
     def value(self, eta: Floats) -> float:
         return float(self.losses(eta).sum()) / self.total
 
-    def scored(self, start: Floats) -> "DataFit":
+    def scored(self, start: Floats) -> DataFit:
         """The data fit that criteria compare models by, given the start's eta."""
         return self
 

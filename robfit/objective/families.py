@@ -82,7 +82,7 @@ class Family(Extensible, ABC):
         return 1
 
     @property
-    def classes(self) -> "Classes | None":
+    def classes(self) -> Classes | None:
         """If the coefficients are reported class by class."""
         return None
 
@@ -106,7 +106,7 @@ class Family(Extensible, ABC):
     def sample(self, response: Response, offset: Floats) -> Sample:
         return Sample.plain(*self.checked(response), offset)
 
-    def surrogates(self, sample: Sample) -> "list[tuple[Family, Sample]]":
+    def surrogates(self, sample: Sample) -> list[tuple[Family, Sample]]:
         """Problems with one independent eta a row, whose terms and outliers are this one's."""
         return [(self, sample)]
 
@@ -160,7 +160,7 @@ class Family(Extensible, ABC):
         """The rows' expected responses, and the observed ones on the same scale."""
         return self.mean(eta), sample.y
 
-    def for_labels(self, response: Response) -> "Family":
+    def for_labels(self, response: Response) -> Family:
         """The family, told which classes there are, if it takes any number of them."""
         return self
 

@@ -42,7 +42,7 @@ class Leverage(Option, ABC):
         limits = self._limits(x, selected, robustness > _TRUSTED * np.median(robustness))
         return Weigher(self, limits).applied(sample, x)
 
-    def _limits(self, x: Stored, selected: Ints, trusted: Bools) -> tuple["Limit", ...]:
+    def _limits(self, x: Stored, selected: Ints, trusted: Bools) -> tuple[Limit, ...]:
         if self.B is not None:
             norm = Norm(self.B)
             return (Limit(norm, self.b or upper_fence(norm(x)) or np.inf, 1),)
@@ -68,7 +68,7 @@ def _checked(given: Any) -> Floats:
     )
     try:
         matrix = np.array(given, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(wanted) from None
     if matrix.ndim > 2 or not np.isfinite(matrix).all():
         raise InputError(wanted)
@@ -108,8 +108,8 @@ class Weigher:
     kind: Leverage
     limits: tuple[Limit, ...]
 
-    def applied(self, sample: Sample, x: Stored) -> "WeighedSample":
-        weights = np.min([limit.weights(x) for limit in self.limits], axis=0)
+    def applied(self, sample: Sample, x: Stored) -> WeighedSample:
+        weights = np.array([limit.weights(x) for limit in self.limits]).min(axis=0)
         stretch = self.kind.stretch(np.maximum(weights, _LEAST_STRETCH))
         rest: dict[str, Any] = {"spread": sample.spread, "copies": sample.copies}
         rest |= {"times": sample.times, "strata": sample.strata}

@@ -30,7 +30,7 @@ class Penalty(Option):
         return [(np.inf, 1.0, 0.0)]
 
     @property
-    def candidates(self) -> "list[Penalty]":
+    def candidates(self) -> list[Penalty]:
         """The penalties among which the rule chooses, the preferred first."""
         return [self]
 

@@ -46,7 +46,7 @@ class Sample:
         parts = {part.name: getattr(self, part.name) for part in fields(self)}
         return replace(self, **{k: v[rows] for k, v in parts.items() if isinstance(v, np.ndarray)})
 
-    def joined(self, other: "Sample") -> "Sample":
+    def joined(self, other: Sample) -> Sample:
         """With the other's rows below its own."""
         parts: dict[str, Any] = {}
         for name in (part.name for part in fields(Sample) if getattr(self, part.name) is not None):

@@ -154,6 +154,6 @@ class _Ellipsoid:
         whitened = centred @ self.whitening
         self.squares = np.einsum("ij,ij->i", whitened, whitened)
 
-    def tightened(self, size: int) -> "_Ellipsoid":
+    def tightened(self, size: int) -> _Ellipsoid:
         """That of the nearest rows."""
         return _Ellipsoid(self._z, np.argpartition(self.squares, size - 1)[:size])

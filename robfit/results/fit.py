@@ -3,10 +3,11 @@
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
 
 from robfit import pipeline
 from robfit.absorb.rows import refuse_with_effects
@@ -71,9 +72,7 @@ from robfit.results.stability import Stability
 from robfit.screen.new_rows import NewGaps
 from robfit.sparsity import Stored, dense
 from robfit.storage import archive, record
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+lazy from robfit.report import plots
 
 _WORK = ("n_jobs", "progress")
 _METHODS = {"wald": (), "debiased": _WORK, "bootstrap": ("resamples", "seed", *_WORK)}
@@ -532,7 +531,7 @@ class Fit(Result):
 
     @numerics()
     def anova(
-        self, smaller: "Fit | None" = None, *, kind: str = "sandwich", cluster: Any = None
+        self, smaller: Fit | None = None, *, kind: str = "sandwich", cluster: Any = None
     ) -> pd.DataFrame:
         """A robust Wald test of each selected term, given the others and the selection.
 
@@ -698,7 +697,7 @@ class Fit(Result):
         estimate = self._clustered(cluster)
         return Stability(**vars(stability(self._design, estimate, **settings)))
 
-    def update(self, formula: str | None = None, data: Any = None, **options: Any) -> "Fit":
+    def update(self, formula: str | None = None, data: Any = None, **options: Any) -> Fit:
         """Fit again with changes.
 
         Parameters
@@ -875,7 +874,7 @@ class Fit(Result):
     def plot(
         self,
         kind: str = "overview",
-        ax: "Axes | None" = None,
+        ax: Axes | None = None,
         *,
         labels: int | None = None,
         standardize: bool = True,
@@ -923,8 +922,6 @@ class Fit(Result):
         >>> m.plot("outliers").get_xlabel()
         'Robust distance'
         """
-        from robfit.report import plots
-
         fit = self._names, *self._as_used, self._estimate, lambda: self._sandwich, self._cells
         return plots.FitPlots(*fit, plots.Style(labels, standardize)).plot(kind, ax, variables)
 

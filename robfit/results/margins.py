@@ -42,7 +42,7 @@ class _Frame(pl.DataFrame):
         found = super().__getitem__(key)
         return _Factor(found) if isinstance(key, str) and found.dtype == pl.Enum else found
 
-    def with_columns(self, *columns: Any, **named: Any) -> "_Frame":
+    def with_columns(self, *columns: Any, **named: Any) -> _Frame:
         return _Frame(super().with_columns(*columns, **named))
 
 

@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
 
 from robfit import pipeline
 from robfit.absorb.rows import refuse_with_effects
@@ -22,9 +23,7 @@ from robfit.results.saved import Result
 from robfit.screen.new_rows import NewGaps
 from robfit.sparsity import Stored
 from robfit.tuning.rules import Trace
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+lazy from robfit.report import plots
 
 
 class Path(Result):
@@ -171,11 +170,11 @@ class Path(Result):
     def plot(
         self,
         kind: str = "path",
-        ax: "Axes | None" = None,
+        ax: Axes | None = None,
         *,
         labels: int | None = None,
         standardize: bool = True,
-    ) -> "Axes":
+    ) -> Axes:
         """Plot the coefficients, or the criterion of a fit's path, against lambda.
 
         Parameters
@@ -195,8 +194,6 @@ class Path(Result):
         >>> path.plot(standardize=False).get_ylabel()
         'Coefficient'
         """
-        from robfit.report import plots
-
         settings = plots.Style(labels, standardize)
         return plots.plot_path(self._names, self._trace, kind, ax, settings)
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from robfit.design import Design
 from robfit.storage import format_1, record
+from robfit.storage.functions import make_runnable
 
 INTERCEPT = "(Intercept)"
 
@@ -41,7 +42,11 @@ class Result:
         return restore, (type(self), record.FORMAT_VERSION), state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._take(record.decoded(state) if "format" in state else format_1.migrated(state))
+        if "format" not in state:
+            self._take(format_1.migrated(state))
+            return
+        self._take(record.decoded(state))
+        make_runnable(self._design)
 
     def _take(self, parts: dict[str, Any]) -> None:
         vars(self).update({f"_{name}": part for name, part in parts.items()})

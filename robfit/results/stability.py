@@ -1,11 +1,9 @@
 """The result of stability selection."""
 
-from typing import TYPE_CHECKING
+lazy from matplotlib.axes import Axes
 
 from robfit.resampling.stability import Frequencies
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+lazy from robfit.report import plots
 
 _SHOWN = 10
 
@@ -34,7 +32,7 @@ class Stability(Frequencies):
     'Air.Flow'
     """
 
-    def plot(self, ax: "Axes | None" = None, *, labels: int | None = None) -> "Axes":
+    def plot(self, ax: Axes | None = None, *, labels: int | None = None) -> Axes:
         """Plot the highest frequencies against the threshold.
 
         Parameters
@@ -55,8 +53,6 @@ class Stability(Frequencies):
         >>> m.stability(subsamples=20).plot().get_yticklabels()[0].get_text()
         'Air.Flow'
         """
-        from robfit.report import plots
-
         return plots.plot_stability(self, ax, plots.Style(labels))
 
     def __repr__(self) -> str:

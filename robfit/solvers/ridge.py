@@ -56,7 +56,7 @@ class RotatedSolver(Solver):
         """With fewer columns than rows, the rotation pays only over a `path` of lambdas."""
         n = columns.matrix.rows
         pure = np.all((shrinkage.scales[:, FACTOR] == 0) | shrinkage.barred)
-        ridged = columns.ranks[shrinkage.scales[:, RIDGE] > 0].sum()
+        ridged = int(columns.ranks[shrinkage.scales[:, RIDGE] > 0].sum())
         unbounded = shrinkage.bound is None and shrinkage.limits is None
         if columns.matrix.favours_products(min(n, ridged) // 10):
             return False
@@ -130,10 +130,10 @@ class ConjugateSolver(SmoothSolver):
         work, weights = self._set, self._curvature * self._per_row
         pull = neg_gradient - self._ridge * work.coef
         direction = pull / self._diagonal
-        size = pull @ direction
+        size = float(pull @ direction)
         if self._last is not None:
             earlier, last_pull, last_size = self._last
-            bent = direction + max(size - last_pull @ direction, 0) / last_size * earlier
+            bent = direction + max(size - float(last_pull @ direction), 0) / last_size * earlier
             direction = bent if pull @ bent > 0 else direction
         change = self.columns.matrix.combine(work.columns, direction, self._zeros)
         bends, ridge = weights * change**2, self._ridge @ direction**2

@@ -70,7 +70,9 @@ def _kept_on_logs(data: Data, settings: Settings, start: Start, kept: Floats) ->
     def fitted(further: int, origins: Origins) -> tuple[int, Data, Refit]:
         z = _logged(x, origins)
         z = z if groups is None else groups.demeaned(z, start.weights)
-        logs = Data(z, sample, groups is None, every, 0.0 * columns, every[:0], groups=groups)
+        logs = Data(
+            z, sample, groups is None, every, np.zeros(len(columns)), every[:0], groups=groups
+        )
         refitter = refitter_for(logs, every[1:], start.weights)
         return further, logs, _weighted_fit(logs, settings, family, kept, refitter)
 
@@ -88,7 +90,7 @@ def _kept_on_logs(data: Data, settings: Settings, start: Start, kept: Floats) ->
 
     def deviance(eta: Floats, counted: Bools, rows: Bools) -> float:
         assert isinstance(family, GLMFamily)
-        dispersed = family.fitted_to(sample, eta, 1.0 * counted, 0)
+        dispersed = family.fitted_to(sample, eta, counted.astype(float), 0)
         return rows_deviance(dispersed, sample.take(rows), eta[rows])
 
     lead = deviance(start.fit.eta, old, old) - deviance(other.fit.eta, new, old)

@@ -107,7 +107,7 @@ class Judged:
             np.clip(own / np.vdot(slopes, model.weights * (model.target - fitted)), _EASIEST, 1)
         )
 
-    def gains_on(self, last: "Judged | None") -> bool:
+    def gains_on(self, last: Judged | None) -> bool:
         """Matched rows that hardly move the fit may still be widening the prior."""
         if self._sites is None or last is None:
             return self._sites is not None

@@ -40,7 +40,7 @@ def nested_supports(
     while True:
         places = np.unique(np.searchsorted(groups, joining))
         places, added = places[~taken[places]], []
-        for j in chain.from_iterable(map(range, starts[places], starts[places + 1])):
+        for j in chain.from_iterable(map(range, starts[places], starts[places + 1], strict=True)):
             if left[j] > least[j]:
                 row = factor[rank] = (gram[j] - factor[:rank, j] @ factor[:rank]) / np.sqrt(left[j])
                 along = cross[:, j, None] / row[j]

@@ -120,7 +120,7 @@ def refine(
 
 def _mostly_tied(family: Family, sample: Sample) -> bool:
     """Could the search have matched the zeros or other ties, and rejected all else?"""
-    return not family.separable and sample.ties is not None and sample.ties.others.mean() < 0.6
+    return bool(not family.separable and sample.ties and sample.ties.others.mean() < 0.6)
 
 
 def _change(before: Family, after: Family, eta: Floats) -> float:

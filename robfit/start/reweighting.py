@@ -77,7 +77,7 @@ class Reweighting:
         sample, ordinary = self.sample, ~self.suspect
         if family.scale_range()[1] > 1 or not family.separable:
             sizes = np.abs(family.deviance_residuals(sample, fit.eta))
-            return self._alternated(fit, family, 1.0 * bulk(sample, sizes, ordinary))
+            return self._alternated(fit, family, bulk(sample, sizes, ordinary).astype(float))
         if family.coupled:  # the mixture test follows, and loses fewer good rows
             return self._of_labels(fit, family)
         verdict = replace(self, allowed=self.allowed * ordinary)._of_labels(fit, family)
@@ -95,14 +95,16 @@ class Reweighting:
         So the fit that sets out from all the rows stands unless it is clearly worse.
         """
         sample, ordinary = self.sample, ~self.suspect
-        first = 1.0 * ordinary
+        first = ordinary.astype(float)
         if family.coupled:  # improbable rows could make each other probable
             first *= ramp(family.normal_scores(sample, fit.eta), TIGHT_RAMP[0])
         narrow = self._alternated(fit, family, first)
         if narrow.kept[ordinary].min() == 1:
             return narrow
-        refit = self._refit(narrow.fit, narrow.family, 1.0 * ordinary)
-        return min(self._alternated(refit, family, 1.0 * ordinary), narrow, key=self._deviance)
+        refit = self._refit(narrow.fit, narrow.family, ordinary.astype(float))
+        return min(
+            self._alternated(refit, family, ordinary.astype(float)), narrow, key=self._deviance
+        )
 
     def held(self, fit: Refit, family: Family, kept: Floats) -> Verdict:
         """The fit, the dispersion and the law, at weights that are given."""

@@ -11,6 +11,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
+import cloudpickle
 import numpy as np
 
 from robfit.call import Call
@@ -26,6 +27,7 @@ from robfit.model.settings import Settings
 from robfit.objective.leverage import Limit, Norm
 from robfit.objective.trimmed import Cut
 from robfit.options import Options
+from robfit.storage.functions import make_runnable
 from robfit.tuning.cross_validation import CV
 from robfit.tuning.ebic import EBIC, RobEBIC
 from robfit.tuning.rules import Fixed, Trace
@@ -50,6 +52,8 @@ _GONE: dict[str, dict[str, Any]] = {
 
 @cache
 def supply_classes() -> None:
+    # A user's functions name the copy of cloudpickle that joblib had before its version 1.6.
+    sys.modules.setdefault("joblib.externals.cloudpickle.cloudpickle", cloudpickle.cloudpickle)
     for place, classes in _GONE.items():
         name = f"robfit.{place}"
         try:
@@ -61,7 +65,7 @@ def supply_classes() -> None:
 
 def migrated(state: dict[str, Any]) -> dict[str, Any]:
     """The parts of a Fit or a Path, from its attributes in format 1."""
-    design = _design(state["_design"])
+    make_runnable(design := _design(state["_design"]))
     if "_record" in state:
         return {"design": design, "trace": _trace(state["_record"])}
     estimate = _estimate(state["_estimate"])
@@ -93,7 +97,7 @@ def _call(old: Any, design: Design) -> Call:
     call = replace(call, options={"na_action": "drop"} | call.options)  # the default then
     try:
         call = call.made(design)
-    except (InputError, LookupError):  # the caller had changed the data before pickling the fit
+    except InputError, LookupError:  # the caller had changed the data before pickling the fit
         return call
     return replace(call, variables=variables(design))
 

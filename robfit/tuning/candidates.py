@@ -98,7 +98,9 @@ class Candidates:
             np.insert(np.cumsum(part, axis=-2), 0, 0, axis=-2)[..., sizes, :]
             for part in (axes * along[..., None], axes**2)
         )
-        predictions = zip(sizes, map(self._held_out, np.moveaxis(fitted, -2, 0), hat), strict=True)
+        predictions = zip(
+            sizes, map(self._held_out, np.moveaxis(fitted, -2, 0), hat, strict=True), strict=True
+        )
         return [Candidate(self._order[:size], np.zeros(size), each) for size, each in predictions]
 
     def shrunken(self, size: int) -> list[Candidate]:

@@ -33,7 +33,7 @@ class Trace:
     criterion_se: Floats | None = None
 
     @classmethod
-    def of(cls, problem: Problem, solutions: list[Solution], *verdict: Any) -> "Trace":
+    def of(cls, problem: Problem, solutions: list[Solution], *verdict: Any) -> Trace:
         plain = [Solution(s.columns, s.values, s.lam, s.converged) for s in solutions]
         return cls(plain, problem.columns.standardization, problem.datafit.family, *verdict)
 
@@ -54,7 +54,7 @@ class Choice:
     @classmethod
     def among(
         cls, problem: Problem, solutions: list[Solution], chosen: int, rule: str, *criterion: Floats
-    ) -> "Choice":
+    ) -> Choice:
         path = Trace.of(problem, solutions, chosen, rule, *criterion)
         return cls(problem, solutions[chosen], path)
 

@@ -305,7 +305,9 @@ def test_columns_are_read_alike_however_they_are_stored(rows, extra, fragmented,
     data = pd.DataFrame(values).add_prefix("x")
     if fragmented:
         types = [float, np.float32, np.int16, np.uint8] * 10
-        data = pd.concat(map(pd.Series.astype, (data[name] for name in data), types), axis=1)
+        data = pd.concat(
+            map(pd.Series.astype, (data[name] for name in data), types, strict=True), axis=1
+        )
     design = build("x0 ~ " + " + ".join(f"x{k}" for k in wanted), data.assign(**extra))
     assert_array_equal(design.x, values[:, wanted])
 

@@ -2,7 +2,7 @@
 
     python tests/reference/make_saved.py tests/reference/saved_2_wide.pickle.gz
 
-Run it once for each new format, with the oldest supported pandas, and keep the earlier files.
+Run it once for each new format, and keep the earlier files.
 When a format gains parts, save their cases in a further file: a second argument is a pattern for
 the names of the cases.
 
@@ -13,8 +13,8 @@ The file is a pickled dict from a case's name to a dict of plain values:
     predict   further keywords for `predict`
     expected  what the result gave before it was saved, by the names in `of_fit` and `of_path`
 
-The case "lambda" holds bytecode, so it runs only on the version of Python that made it: 3.11 for
-formats 1 and 2. The case "polars" needs polars, and those named "sklearn ..." need scikit-learn.
+The case "lambda" holds the bytecode of Python 3.11 in formats 1 and 2, so its function must be
+defined again. The case "polars" needs polars, and those named "sklearn ..." scikit-learn.
 """
 
 import gzip

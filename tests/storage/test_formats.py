@@ -5,6 +5,7 @@ import pickle
 import sys
 from pathlib import Path
 
+import cloudpickle
 import numpy as np
 import pytest
 
@@ -21,9 +22,9 @@ WIDE = {
 
 @pytest.mark.filterwarnings("ignore::robfit.RobfitWarning")
 @pytest.mark.parametrize("name", WIDE)
-def test_any_options_open_whole_and_can_be_stored_again(name):
-    if name.endswith("lambda") and sys.version_info[:2] != (3, 11):
-        pytest.skip("The function is stored as the bytecode of Python 3.11.")
+def test_any_options_open_whole_and_can_be_stored_again(name, monkeypatch):
+    if name.endswith("lambda"):
+        monkeypatch.setattr(sys.modules["__main__"], "bend", lambda v: v * abs(v), raising=False)
     case = WIDE[name]
     result = pickle.loads(pickle.dumps(pickle.loads(case["pickle"])))
     found = {"predictions": array(result.predict(case["data"], **case["predict"]))}
@@ -57,3 +58,20 @@ def test_a_pickled_function_rests_on_no_private_module():
     model = robfit.fit("stack.loss ~ square(Air.Flow)", data := robfit.datasets.load("stackloss"))
     assert b"joblib" not in (stored := pickle.dumps(model))
     assert pickle.loads(stored).predict(data).equals(model.predict(data))
+
+
+@pytest.mark.parametrize("name", ["1 lambda", "2 lambda"])
+def test_the_bytecode_of_another_python_is_never_run(name):
+    model = pickle.loads(WIDE[name]["pickle"])
+    assert "bend(a)" in str(model.summary())
+    for use in (lambda: model.predict(WIDE[name]["data"]), model.update):
+        with pytest.raises(robfit.InputError, match=r"bend was pickled .* Define it again"):
+            use()
+
+
+def test_format_1_finds_the_cloudpickle_of_an_older_joblib():
+    pickle.loads(WIDE["1 lambda"]["pickle"])
+    stored = cloudpickle.dumps(lambda value: 2 * value, protocol=0)
+    older = stored.replace(b"ccloudpickle.", b"cjoblib.externals.cloudpickle.")
+    assert older != stored
+    assert pickle.loads(older)(3) == 6

@@ -245,7 +245,7 @@ class _Labels(Likelihood):
         super().__init__(weights)
         self.family, self.own = family, (codes, np.arange(len(codes)))
 
-    def at(self, eta: Floats) -> "_LocalLabels":
+    def at(self, eta: Floats) -> _LocalLabels:
         return _LocalLabels(self, self.family.logs(eta))
 
 

@@ -55,7 +55,7 @@ class RiskSets(Likelihood):
         sums = _exposures(deaths, self.places, self.died, self.firsts, self.at_moment, self.gone)
         return sums.reshape(*values.shape[:-1], len(self.places))
 
-    def at(self, eta: Floats) -> "LocalRisks":
+    def at(self, eta: Floats) -> LocalRisks:
         return LocalRisks(self, eta)
 
 

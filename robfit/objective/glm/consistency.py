@@ -159,7 +159,7 @@ class Table(Consistency):
 
     def _read(self, powers: Floats, position: Floats) -> Floats:
         piece, place = self._locate(position)
-        return np.polyval(powers.take(piece, axis=1), place)
+        return np.asarray(np.polyval(powers.take(piece, axis=1), place), float)
 
     def correction(self, position: Floats) -> tuple[Floats, Floats]:
         piece, place = self._locate(position)

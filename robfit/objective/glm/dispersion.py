@@ -45,7 +45,7 @@ class Grid:
         steps = np.diff(heights, append=heights[-1])
         return heights[self._left] + self._share * steps[self._left]
 
-    def spread_with(self, other: "Grid", heights: Floats) -> Floats:
+    def spread_with(self, other: Grid, heights: Floats) -> Floats:
         """A function of two values a row, from its heights at [own points, the other's points]."""
         heights = np.pad(heights, (0, 1), mode="edge")
         low, high = (

@@ -101,7 +101,7 @@ class GLMFamily(WeighedFamily):
         """What `deviance` is multiplied by to be in units of the row's own variance."""
         return size
 
-    def reduced(self, size: Floats) -> tuple["GLMFamily", Floats, Floats] | None:
+    def reduced(self, size: Floats) -> tuple[GLMFamily, Floats, Floats] | None:
         """A law with the same Pearson residuals, its sizes, and a shift; None for the family's own.
 
         Its position is `boundary_power` times the family's, plus the shift.
@@ -286,7 +286,7 @@ class GLMFamily(WeighedFamily):
         return self.has_scale
 
     @property
-    def balanced(self) -> "GLMFamily | None":
+    def balanced(self) -> GLMFamily | None:
         """The family to fall back on if an estimated variance costs the fit its total."""
         return None
 

@@ -169,7 +169,10 @@ class AmountShape:
         ratio, position, kept = ratio[rows], position[rows], kept[rows]
         centre = Trend.of(position, np.log(ratio), kept, "identity")
         log = np.log(ratio) - centre(position)
-        if kept @ log**2 < _NORMAL * kept.sum() or _lognormal_lead(log, kept, trimmed) > _EVIDENT:
+        if (
+            kept @ log**2 < _NORMAL * kept.sum()
+            or _lognormal_lead(log, kept, bool(trimmed)) > _EVIDENT
+        ):
             return cls(True, centre, Trend.of(position, log**2 + _NARROWEST, kept, "log"), zeros)
         centre = Trend.of(position, ratio, kept, "log")
         log = np.log(ratio) - centre(position)

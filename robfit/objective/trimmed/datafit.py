@@ -60,7 +60,7 @@ class TrimmedFit(DataFit):
         """A close relative whose fits are finite even if no penalty holds them."""
         return self
 
-    def final(self, raw: Floats, fitted: int) -> "SubsetFit":
+    def final(self, raw: Floats, fitted: int) -> SubsetFit:
         """The loss of the fit to report, given a raw fit with `fitted` unshrunk coefficients."""
         return SubsetFit(self, self.cut(raw, fitted)[0])
 

@@ -68,7 +68,7 @@ class TrimmedSquares(TrimmedFit):
     def reported(self, raw: Floats, eta: Floats, fitted: int) -> tuple[Family, Cut]:
         (rows, limit), sizes = self.cut(raw, fitted), self._sizes(eta)
         if self.loss.reweight:
-            scale = self._scale(sizes[rows], max(rows.sum() - max(fitted, 1), 1))
+            scale = self._scale(sizes[rows], max(int(rows.sum()) - max(fitted, 1), 1))
         else:
             scale = self.raw_scale(raw, fitted)
         # Far outliers inflate `scale`, which takes all that was cut off for the normal's tails.

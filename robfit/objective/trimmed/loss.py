@@ -58,7 +58,7 @@ class Trimmed(Loss):
         require(n <= 2 * self.h <= 2 * n, "h", self.h, wanted)
         return int(self.h)
 
-    def as_share(self, n: int) -> "Trimmed":
+    def as_share(self, n: int) -> Trimmed:
         """The same loss on n rows, in the form that carries over to folds and resamples."""
         return self if self.h is None else Trimmed(self.size(n) / n, reweight=self.reweight)
 
