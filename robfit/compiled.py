@@ -36,5 +36,5 @@ def _routine(library: str, name: str, arguments: int) -> Any:
     return types.ExternalFunction(f"robfit_{name}", types.void(*[types.uintp] * arguments))
 
 
-dgemm = _routine("blas", "dgemm", 13)
+dsyrk = _routine("blas", "dsyrk", 10)
 dpotrf = _routine("lapack", "dpotrf", 5)

@@ -10,7 +10,7 @@ from robfit.estimate.record import Estimate
 from robfit.inference.basis import Basis, gram, root_of_inverse
 from robfit.inference.coupled import CoupledSandwich
 from robfit.inference.sandwich import Sandwich
-from robfit.inference.satterthwaite import Clusters, Rows
+from robfit.inference.units import Clusters, Rows, orthonormal
 from robfit.matrix.groups import Groups
 from robfit.model.absorbing import holding_weights
 from robfit.model.refit import Refit
@@ -47,8 +47,8 @@ class AbsorbedSandwich(Sandwich):
         return root_of_inverse(gram(self._within, self._weights))
 
     @cached_property
-    def _u(self) -> Floats:
-        return self._within @ self.root * np.sqrt(self._weights)[:, None]
+    def _orthonormal(self) -> tuple[Floats, Floats]:
+        return orthonormal(self._within, self.root, self._weights)
 
     @property
     def _rows(self) -> Rows:

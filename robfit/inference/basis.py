@@ -5,6 +5,7 @@ from functools import reduce
 from typing import Any, Self
 
 import numpy as np
+from scipy.linalg import lapack
 from scipy.sparse import csc_array, hstack, issparse
 
 from robfit.arrays import Floats, Ints
@@ -12,8 +13,9 @@ from robfit.estimate.record import Estimate
 from robfit.matrix.sparse import quadratic_forms, sparse_gram
 from robfit.sparsity import Stored, by_entry, dense, selected, shifted, with_values
 
-_BLOCK_ROWS = 500
+_BLOCK_ROWS, _BLOCK_CELLS = 500, 1 << 15
 _FARTHEST = 1e140  # in spreads: products of two cells stay finite
+_REGULAR = 1e-10  # an inverse condition number at which Cholesky's factor will do
 _SINGULAR = 1e-14  # an eigenvalue this far below the largest is rounding error
 
 
@@ -101,30 +103,35 @@ def gram(z: Stored, weights: Floats) -> Floats:
 
 def _blocks(z: Floats) -> list[slice]:
     """Runs of rows that fit in the cache, if the columns are few."""
-    size = max(_BLOCK_ROWS, 20 * z.shape[1])
+    size = max(_BLOCK_ROWS, 20 * z.shape[1], _BLOCK_CELLS // max(z.shape[1], 1))
     return [slice(first, first + size) for first in range(0, len(z), size)]
 
 
-def _eigen(matrix: Floats) -> tuple[Floats, Floats, float]:
-    """Values, vectors that diagonalize the matrix, and the size up to which a value is 0.
+def _diagonalized(matrix: Floats) -> tuple[Floats, Floats, Floats]:
+    """For a symmetric M: V and the signs for which V' M V = diag(signs); and as rows its kernel.
 
     They are found at a unit diagonal, so the columns' units do not matter.
     """
     size = np.sqrt(np.abs(np.diag(matrix)))
     size[size == 0] = 1
-    values, vectors = np.linalg.eigh(np.nan_to_num(matrix / size / size[:, None]))
-    return values, vectors / size[:, None], _SINGULAR * np.abs(values).max(initial=0)
+    matrix = np.nan_to_num(matrix / size / size[:, None], copy=False)
+    factor, failed = lapack.dpotrf(matrix.T)
+    if len(size) and not failed and lapack.dpocon(factor, np.linalg.norm(matrix, 1))[0] > _REGULAR:
+        return lapack.dtrtri(factor)[0] / size[:, None], np.ones(len(size)), matrix[:0]
+    values, vectors = np.linalg.eigh(matrix)
+    regular = np.abs(values) > _SINGULAR * np.abs(values).max(initial=0)
+    axes, loose = vectors[:, regular] / size[:, None], vectors[:, ~regular] / size[:, None]
+    loose /= np.linalg.norm(loose, axis=0)
+    return axes / np.sqrt(np.abs(values[regular])), np.sign(values[regular]), loose.T
 
 
 def inverted(matrix: Floats) -> tuple[Floats, Floats]:
     """A symmetric matrix's inverse where it has one, and as rows the directions where not."""
-    values, vectors, least = _eigen(matrix)
-    regular = np.abs(values) > least
-    loose = vectors[:, ~regular] / np.linalg.norm(vectors[:, ~regular], axis=0)
-    return (vectors[:, regular] / values[regular]) @ vectors[:, regular].T, loose.T
+    axes, signs, loose = _diagonalized(matrix)
+    return axes @ (axes if np.all(signs > 0) else axes * signs).T, loose
 
 
 def root_of_inverse(matrix: Floats) -> Floats:
     """R with R R' the inverse of a positive semi-definite matrix, and a column for each rank."""
-    values, vectors, least = _eigen(matrix)
-    return vectors[:, values > least] / np.sqrt(values[values > least])
+    axes, signs, _ = _diagonalized(matrix)
+    return axes[:, signs > 0]

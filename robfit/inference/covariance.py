@@ -13,9 +13,10 @@ from robfit.inference.absorbed import sandwich_for
 from robfit.inference.basis import Basis, largest, quadratic
 from robfit.inference.clusters import crossed, ways
 from robfit.inference.sandwich import Sandwich
-from robfit.inference.satterthwaite import Law, RowsLaw, Units
+from robfit.inference.satterthwaite import Law, RowsLaw
+from robfit.inference.units import Units
 from robfit.model.refit import Refit
-from robfit.sparsity import Stored, blocks
+from robfit.sparsity import Stored, blocks, stored
 
 KINDS = ("sandwich", "model", "hc0")
 
@@ -172,7 +173,7 @@ class Wald:
         if not self.obstacle:
             contrasts = self.basis.contrasts
             sizes = np.abs(contrasts).max(axis=1, initial=0)
-            errors[self._used] = sizes * np.sqrt(self.variances(contrasts / sizes[:, None]))
+            errors[self._used] = sizes * np.sqrt(self.variances(stored(contrasts / sizes[:, None])))
         return errors
 
     @property

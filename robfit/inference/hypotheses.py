@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array, issparse
 lazy from formulaic.errors import FormulaicError
 lazy from formulaic.utils.constraints import LinearConstraints
 
@@ -17,9 +18,10 @@ from robfit.inference.basis import Basis
 from robfit.inference.covariance import Wald
 from robfit.inference.significance import JointTests, f_test
 from robfit.objective.families import Family
-from robfit.sparsity import dense
+from robfit.sparsity import Stored, dense
 
 _SPANNED = 1e-7  # the share of a column that rounding leaves
+_SUMS = 8  # that each row of a sparse design enters, so that no two rare ones are confounded
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _EXAMPLE = 'text such as "a = b, c = 0"'
 
@@ -107,13 +109,11 @@ def _restrictions(wald: Wald, larger: Estimate, smaller: Estimate) -> tuple[Floa
     if larger.settings.family != smaller.settings.family:
         raise InputError("The fits differ in their family: give both the same.")
     basis = wald.basis
-    z = dense(basis.rows(larger.data.x))
-    inside = np.column_stack(
-        [
-            dense(Basis.of(smaller, smaller.selected).rows(smaller.data.x)),
-            theirs.offset - ours.offset,
-        ]
-    )
+    z, inside = basis.rows(larger.data.x), Basis.of(smaller, smaller.selected).rows(smaller.data.x)
+    blocks = [z, inside, (theirs.offset - ours.offset)[:, None]]
+    if issparse(z) and larger.family.has_level:
+        blocks = _sketched(blocks)
+    z, inside = dense(blocks[0]), np.hstack([dense(block) for block in blocks[1:]])
     if not larger.family.has_level:
         z, inside = z - z.mean(axis=0), inside - inside.mean(axis=0)
     sizes = np.abs(z).max(axis=1, initial=1)[:, None]  # so that no far row hides the others
@@ -134,3 +134,11 @@ def _restrictions(wald: Wald, larger: Estimate, smaller: Estimate) -> tuple[Floa
     to_basis = np.array([basis.from_data(unit) for unit in np.eye(len(basis.numbers))])
     contrasts[:, np.searchsorted(wald.numbers, basis.numbers)] = free @ to_basis.T
     return contrasts, free @ spans[:, -1]
+
+
+def _sketched(blocks: list[Stored]) -> list[Stored]:
+    """Random sums of the rows: few, but enough to keep every linear relation among the columns."""
+    n, size = blocks[0].shape[0], 2 * sum(block.shape[1] for block in blocks)
+    rng, rows = np.random.default_rng(0), np.tile(np.arange(n), _SUMS)
+    mixer = csr_array((rng.normal(size=len(rows)), (rng.integers(size, size=len(rows)), rows)))
+    return [mixer @ block for block in blocks]

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.sparse import issparse
 
 from robfit.arrays import Bools, Floats, Ints
 from robfit.matrix.columns import Columns
@@ -16,6 +17,7 @@ from robfit.matrix.standardizing import standardize
 from robfit.solvers import descent
 from robfit.solvers.descent import FACTOR, UNIT
 from robfit.solvers.shrinkage import LASSO_PIECES
+from robfit.sparsity import Stored
 
 _NEWCOMERS = 32  # predictors that may join a lasso's list in one round
 _NEAR = 0.6  # of lambda: a smaller gradient is unlikely to reach it as the fit moves
@@ -35,13 +37,20 @@ class Nodewise:
 
     columns: Columns
     weights: Floats  # they sum to 1
-    coarse: Floats  # the columns times the weights, in single precision
+    coarse: Floats | None  # dense columns times the weights, in single precision
 
     @classmethod
-    def of(cls, x: Floats, weights: Floats, intercept: bool, excluded: Ints) -> Self:
+    def of(cls, x: Stored, weights: Floats, intercept: bool, excluded: Ints) -> Self:
         columns = standardize(x, weights, intercept, excluded=excluded)
-        z, weights = columns.matrix.block(), weights / weights.sum()
+        z, weights = columns.matrix.cells.T, weights / weights.sum()
+        if issparse(z):
+            return cls(columns, weights, None)
         return cls(columns, weights, np.multiply(z, weights, out=np.empty(z.shape, np.float32)))
+
+    def _gradients(self, residuals: list[Floats]) -> Floats:
+        if self.coarse is None:
+            return self.columns.matrix.correlate(np.array(residuals) * self.weights)
+        return np.array(residuals, np.float32) @ self.coarse.T
 
     def targets(self, numbers: Ints) -> Floats:
         """Standardized columns. The intercept's is 1, also where the others are not centred."""
@@ -59,8 +68,8 @@ class Nodewise:
         parts = zip(numbers.tolist(), self.targets(numbers), free, rows, strict=True)
         unsolved = lassos = [_Lasso(common, *each) for each in parts]
         for _ in range(_MOST_ROUNDS):
-            residuals = np.array([lasso.residuals for lasso in unsolved], np.float32)
-            gradients = zip(unsolved, residuals @ self.coarse.T, strict=True)
+            residuals = [lasso.residuals for lasso in unsolved]
+            gradients = zip(unsolved, self._gradients(residuals), strict=True)
             if not (unsolved := [lasso for lasso, row in gradients if lasso.improved(row)]):
                 break
         return np.array([lasso.residuals * (lasso.spread > _SPANNED) for lasso in lassos])

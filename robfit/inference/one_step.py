@@ -5,20 +5,31 @@ other columns, the step for column x is sum(v u) / sum(h v x).
 """
 
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from robfit.arrays import Bools, Floats, Ints
-from robfit.inference.basis import root_of_inverse
+from robfit.inference.basis import gram, quadratic, root_of_inverse
 from robfit.inference.clusters import crossed
-from robfit.inference.satterthwaite import Clusters
+from robfit.inference.units import Clusters, orthonormal
+from robfit.matrix.columns import Columns
 from robfit.matrix.standardizing import standardize
 from robfit.model.clustering import cluster_sums
 from robfit.model.data import Data
 from robfit.objective.datafit import DataFit
 from robfit.objective.losses import Tukey
-from robfit.sparsity import Stored, dense
+from robfit.sparsity import (
+    Stored,
+    by_entry,
+    dense,
+    entry_counts,
+    selected,
+    with_columns,
+    with_values,
+)
 from robfit.start.cells import CLIP, Cells
 
 _LEAST_CURVATURE = 0.4  # as a share of the expected one: a redescending psi can cancel it out
@@ -27,16 +38,22 @@ _MOST_LEVERAGE = 0.8
 _MOST_OUTLYING = 0.25  # a column with a larger share of far cells has two modes, not errors
 
 
-def bounded(x: Stored, intercept: bool, exact: Bools) -> tuple[Floats, Bools]:
-    """x with its outlying cells pulled in, and where they are; the `exact` columns have none.
+def bounded(x: Any, intercept: bool, exact: Bools) -> Stored:
+    """x with its outlying cells pulled in; the `exact` columns have none.
 
     A wrong cell in a fitted column shows in its row's residual. In any other it goes unseen.
     """
-    cells = Cells.of(x := dense(x), intercept, clip=True)
+    if not isinstance(x, np.ndarray):  # a column that is mostly 0 has its median entry as its unit
+        full, places = 2 * entry_counts(x) >= x.shape[0], by_entry(x, np.arange(x.shape[1]))
+        reach = CLIP * pd.Series(np.abs(x.data)).groupby(places).transform("median").to_numpy()
+        rare = with_values(x, np.where(exact[places], x.data, np.clip(x.data, -reach, reach)))
+        others = bounded(dense(x[:, full]), intercept, exact[full])
+        return with_columns(rare, np.flatnonzero(full), others)
+    cells = Cells.of(x, intercept, clip=True)
     centre, reach = cells.centre[1:-1], CLIP * cells.spread[1:-1]
     outlying = np.abs(x - centre) > reach
     outlying[:, exact | (outlying.mean(axis=0) > _MOST_OUTLYING)] = False
-    return np.where(outlying, np.clip(x, centre - reach, centre + reach), x), outlying
+    return np.where(outlying, np.clip(x, centre - reach, centre + reach), x)
 
 
 @dataclass(frozen=True)
@@ -48,9 +65,10 @@ class OneStep:
     score: Floats
     curvature: Floats
     weights: Floats  # the expected curvature; 0 in outlying rows
-    basis: Floats  # the intercept and the fitted columns, standardized
-    duals: Floats  # (duals * curvature) @ basis.T is the identity
-    to_data: Floats  # turns coefficients of the basis into the data's units
+    z: Any  # the intercept and the fitted columns, dense or sparse
+    mixing: Floats  # z times this is orthonormal under the weights
+    inverse: Floats  # of the curvature in those orthonormal columns
+    to_data: Floats  # turns their coefficients into the data's units
     leverage: Floats
     score_variance: Floats  # if the model holds
 
@@ -63,25 +81,33 @@ class OneStep:
         kept = ~(far & datafit.loss.robust)
         weights = expected * kept
         starts = np.unique([0, len(fitted)])
-        columns = standardize(dense(data.x[:, fitted - 1]), weights, data.intercept, starts)
-        basis = columns.matrix.block()
+        columns = standardize(selected(data.x, fitted - 1), weights, data.intercept, starts)
         to_data = np.diag(1 / columns.spread)
         for _, back in columns.rotations.values():
             to_data[1:, 1:] = back / columns.spread[1:, None]
         to_data[0] -= columns.centre @ to_data
-        curvature = _firm(curvature, weights, basis)
-        duals = np.linalg.pinv((basis * curvature) @ basis.T, hermitian=True) @ basis
-        leverage = weights / weights.sum() * np.square(basis).sum(axis=0)
-        parts = (score, curvature, weights, basis, duals, to_data, leverage, variance * kept)
+        curvature, (z, mixing) = _firm(curvature, weights, columns), columns.matrix.factors()
+        inverse = np.linalg.pinv(columns.gram(np.arange(len(columns)), curvature), hermitian=True)
+        leverage = weights / weights.sum() * quadratic(z, mixing @ mixing.T)
+        parts = (score, curvature, weights, z, mixing, inverse, to_data, leverage, variance * kept)
         return cls(datafit, eta, *parts)
 
     def decorrelated(self, values: Floats) -> Floats:
         """What is left of the values after a curvature-weighted regression on the fit's columns."""
-        return values - (values * self.curvature) @ self.basis.T @ self.duals
+        return values - self._dual((values * self.curvature) @ self.z @ self.mixing)
 
     def own_instruments(self, positions: Ints) -> Floats:
         """For the intercept (0) or fitted columns: each is orthogonal to all the others."""
-        return self.to_data[positions] @ self.duals
+        return self._dual(self.to_data[positions])
+
+    def _dual(self, products: Floats) -> Floats:
+        """Vectors in the fit's span that have these curvature-weighted products with its basis."""
+        return products @ self.inverse @ self.mixing.T @ self.z.T
+
+    @cached_property
+    def _orthonormal(self) -> tuple[Any, Floats]:
+        products = self.mixing.T @ gram(self.z, self.weights) @ self.mixing
+        return orthonormal(self.z, self.mixing @ root_of_inverse(products), self.weights)
 
     def slopes(self, instruments: Floats, columns: Floats) -> Floats:
         """How fast each instrument's score falls as its column's coefficient rises."""
@@ -108,11 +134,9 @@ class OneStep:
     ) -> tuple[Floats, Floats]:
         """`spreads` for clustered rows, corrected for their bias, with their degrees of freedom."""
         parts, root = (instruments * self._scores(moves, steps)).T, np.sqrt(self.weights)
-        z = self.basis.T * root[:, None]
-        u, variances = z @ root_of_inverse(z.T @ z), list[Floats]()
-        freedoms = list[Floats]()
+        variances, freedoms = list[Floats](), list[Floats]()
         for codes in [*ways, *([crossed(*ways)] if len(ways) > 1 else [])]:
-            units = Clusters.of(u, codes, 1.0, self.score, self.weights)
+            units = Clusters.of(*self._orthonormal, codes, 1.0, self.score, self.weights)
             bias, freedom = np.transpose([units.along(each * root) for each in instruments])
             variances.append(np.square(cluster_sums(codes, parts)).sum(axis=0) / bias)
             freedoms.append(freedom)
@@ -129,10 +153,10 @@ def _shares(values: Floats) -> Floats:
     return np.nan_to_num(values / values.sum(axis=1, keepdims=True))
 
 
-def _firm(curvature: Floats, weights: Floats, basis: Floats) -> Floats:
+def _firm(curvature: Floats, weights: Floats, columns: Columns) -> Floats:
     """The observed curvature, drawn towards the expected one if it nearly vanishes somewhere."""
-    basis = basis[basis.any(axis=1)]
-    least = np.linalg.eigvalsh((basis * curvature) @ basis.T).min(initial=np.inf) / weights.sum()
+    products = columns.gram(np.flatnonzero(columns.lengths), curvature)
+    least = np.linalg.eigvalsh(products).min(initial=np.inf) / weights.sum()
     if least >= _LEAST_CURVATURE:
         return curvature
     return curvature + (weights - curvature) * (_LEAST_CURVATURE - least) / (1 - least)

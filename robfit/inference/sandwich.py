@@ -9,11 +9,7 @@ import numpy as np
 from robfit.arrays import Floats, Ints
 from robfit.estimate.record import Estimate
 from robfit.inference.basis import Basis, gram, inverted, largest, root_of_inverse
-from robfit.inference.satterthwaite import (
-    SELF_FITTED,
-    Clusters,
-    Rows,
-)
+from robfit.inference.units import SELF_FITTED, Clusters, Rows, orthonormal
 from robfit.model.absorbing import refitter_for
 from robfit.model.clustering import cluster_sums
 from robfit.model.refit import Refit
@@ -69,10 +65,7 @@ class Sandwich:
 
     @property
     def _rows(self) -> Rows:
-        noise, copies = self._noise(), self.datafit.sample.copies
-        if isinstance(self.z, np.ndarray):
-            return Rows(self._u, np.eye(self._u.shape[1]), noise, copies)
-        return Rows((self.z * np.sqrt(self._weights)[:, None]).tocsr(), self.root, noise, copies)
+        return Rows(*self._orthonormal, self._noise(), self.datafit.sample.copies)
 
     @cached_property
     def _derivatives(self) -> tuple[Floats, Floats]:
@@ -103,8 +96,8 @@ class Sandwich:
         return root_of_inverse(gram(self.z, self._weights))
 
     @cached_property
-    def _u(self) -> Floats:
-        return dense(self.z) @ self.root * np.sqrt(self._weights)[:, None]
+    def _orthonormal(self) -> tuple[Stored, Floats]:
+        return orthonormal(self.z, self.root, self._weights)
 
     def _around(self, meat: Floats) -> Floats:
         return self.bread[0] @ meat @ self.bread[0] + self.added
@@ -145,12 +138,14 @@ class Sandwich:
 
     def clustered(self, codes: Ints, corrected: bool) -> tuple[Floats, Clusters]:
         """The scores are summed in each cluster. The correction is that of vcovCL's HC1."""
-        sums = dense(cluster_sums(codes, self.z, self._derivatives[0]))
-        n, k = self.datafit.sample.count, self.z.shape[1]
-        factor = len(sums) / (len(sums) - 1) * (n - 1) / (n - k) if corrected else 1.0
-        return self._around(factor * sums.T @ sums), Clusters.of(
-            self._u, codes, factor, self._derivatives[0], self._weights
+        score = self._derivatives[0]
+        sums, (n, k) = (
+            cluster_sums(codes, self.z, score),
+            (self.datafit.sample.count, self.z.shape[1]),
         )
+        factor = sums.shape[0] / (sums.shape[0] - 1) * (n - 1) / (n - k) if corrected else 1.0
+        clusters = Clusters.of(*self._orthonormal, codes, factor, score, self._weights)
+        return self._around(factor * dense(sums.T @ sums)), clusters
 
 
 def _second_loss(estimate: Estimate, share: float) -> Loss | None:

@@ -41,6 +41,9 @@ class Dense(Matrix):
         block = self.z if columns is None else self.z[columns]
         return block if rows is None else block[:, rows]
 
+    def factors(self) -> tuple[Floats, Floats]:
+        return self.cells, np.eye(len(self.z))
+
     def row_squares(self, columns: Ints, root: Floats) -> Floats:
         z = self.block(None if len(columns) == len(self.z) else columns)
         step = max(64, _BLOCK_CELLS // len(z))

@@ -3,11 +3,13 @@
 import numpy as np
 
 from robfit.arrays import Floats, Ints
-from robfit.compiled import dgemm, helper, kernel
+from robfit.compiled import dsyrk, helper, kernel
 
 LEVELS = 32000
 _BLOCK = 256  # rows of the data gathered for one matrix product
-_PLAIN, _TRANSPOSED = ord("N"), ord("T")
+_RUN = 1024  # rows of which four weighted columns stay in the cache
+_FEW = 16  # columns whose Gram matrix costs less anew than a search for the rows that changed
+_LOWER, _TRANSPOSED = ord("U"), ord("T")  # Fortran's upper triangle is C's lower one
 
 
 @helper
@@ -53,25 +55,67 @@ def combine(z: Floats, columns: Ints, coef: Floats, base: Floats) -> Floats:
 
 @helper
 def _add_rows(gram: Floats, z: Floats, columns: Ints, rows: Ints, weights: Floats) -> None:
-    """Add the weighted outer products of some rows of the data."""
+    """Add the outer products of some rows to the lower triangle. The weights have one sign."""
     k, m = len(columns), len(rows)
-    plain, weighted = np.empty((k, m)), np.empty((k + 1, m))
+    block = np.empty((k + 1, m + 1))
+    roots = block[k]
+    for b in range(m):
+        roots[b] = np.sqrt(abs(weights[b]))
     for a in range(k):
-        column = z[columns[a]]
+        column, row = z[columns[a]], block[a]
         for b in range(m):
-            plain[a, b] = column[rows[b]]
-            weighted[a, b] = plain[a, b] * weights[b]
-    weighted[k, 0] = 1.0
-    numbers = np.empty(5, np.int32)
-    numbers[0], numbers[1], numbers[2] = _TRANSPOSED, _PLAIN, k
-    numbers[3], numbers[4] = m, gram.shape[1]
-    size, depth, one = numbers[2:].ctypes.data, numbers[3:].ctypes.data, weighted[k].ctypes.data
-    dgemm(
-        *(numbers.ctypes.data, numbers[1:].ctypes.data, size, size, depth, one),
-        *(plain.ctypes.data, depth, weighted.ctypes.data, depth, one),
-        *(gram.ctypes.data, numbers[4:].ctypes.data),
+            row[b] = column[np.uintp(rows[b])] * roots[b]
+    roots[0], roots[1] = 1.0 if weights[0] > 0 else -1.0, 1.0
+    numbers = np.empty(6, np.int32)
+    numbers[0], numbers[1], numbers[2] = _LOWER, _TRANSPOSED, k
+    numbers[3], numbers[4], numbers[5] = m, m + 1, gram.shape[1]
+    at, factors = numbers.ctypes.data, roots.ctypes.data
+    dsyrk(
+        *(at, at + np.uintp(4), at + np.uintp(8), at + np.uintp(12), factors, block.ctypes.data),
+        *(at + np.uintp(16), factors + np.uintp(8), gram.ctypes.data, at + np.uintp(20)),
     )
-    weighted[k, 0] = plain[0, 0] + numbers[0]  # keeps the arrays alive until BLAS is done
+    roots[0] = numbers[0]  # keeps the arrays alive until BLAS is done
+
+
+@helper
+def _reweigh(
+    gram: Floats, z: Floats, columns: Ints, used: Floats, weights: Floats, slack: float
+) -> None:
+    """Add the change in each row whose weight has moved by more than the share `slack`."""
+    rows, changes = np.empty((2, _BLOCK), np.int64), np.empty((2, _BLOCK))
+    rising = falling = 0
+    for i in range(len(used)):
+        change = weights[i] - used[i]
+        if abs(change) > slack * abs(weights[i]):
+            side = int(change < 0)
+            m = falling if side else rising
+            rows[side, m], changes[side, m], used[i] = i, change, weights[i]
+            rising, falling = rising + 1 - side, falling + side
+        if i == len(used) - 1 or rising == _BLOCK or falling == _BLOCK:
+            for side in range(2):
+                m = falling if side else rising
+                if m > 0:
+                    _add_rows(gram, z, columns, rows[side, :m], changes[side, :m])
+            rising = falling = 0
+
+
+@helper
+def _add_columns(gram: Floats, z: Floats, columns: Ints, known: int, weights: Floats) -> None:
+    """Add the lower triangle's rows from `known` on: four at a time, over runs of the data."""
+    k, n = len(columns), len(weights)
+    weighted = np.empty((4, min(n, _RUN)))
+    for first in range(known, k, 4):
+        count = min(4, k - first)
+        for begin in range(0, n, _RUN):
+            run = weights[begin : begin + _RUN]
+            for step in range(4):
+                column, row = z[columns[first + min(step, count - 1)]][begin:], weighted[step]
+                for i in range(len(run)):
+                    row[i] = run[i] * column[i]
+            for b in range(first + count):
+                products = _four_dots(weighted, z[columns[b]][begin : begin + _RUN])
+                for step in range(count):
+                    gram[first + step, b] += products[step]
 
 
 @kernel
@@ -80,34 +124,23 @@ def update_gram(
 ) -> None:
     """Bring the Gram matrix of the first `known` columns under weights `used` up to date.
 
-    Rows whose weight is within the share `slack` of the used one are left as they are.
+    Rows whose weight is within the share `slack` of the used one may be left as they are.
     """
-    k, n = len(columns), len(used)
+    k = len(columns)
+    known = known if k > _FEW else 0
+    for a in range(known, k):
+        for b in range(k):
+            gram[a, b] = 0.0
     if known == 0:
-        known = k
-        for a in range(k):
-            for b in range(k):
-                gram[a, b] = 0.0
-        for i in range(n):
-            used[i] = 0.0
-    rows, changes, m = np.empty(_BLOCK, np.int64), np.empty(_BLOCK), 0
-    for i in range(n):
-        if abs(weights[i] - used[i]) > slack * abs(weights[i]):
-            rows[m], changes[m], used[i], m = i, weights[i] - used[i], weights[i], m + 1
-        if m == _BLOCK or (m > 0 and i == n - 1):
-            _add_rows(gram, z, columns[:known], rows[:m], changes)
-            m = 0
-    weighted = np.empty((4, n if known < k else 0))
-    for first in range(known, k, 4):
-        new = (first, min(first + 1, k - 1), min(first + 2, k - 1), min(first + 3, k - 1))
-        for step in range(4):
-            column, row = z[columns[new[step]]], weighted[step]
-            for i in range(n):
-                row[i] = used[i] * column[i]
-        for b in range(new[3] + 1):
-            products = _four_dots(weighted, z[columns[b]])
-            for step in range(4):
-                gram[new[step], b] = gram[b, new[step]] = products[step]
+        for i in range(len(used)):
+            used[i] = 0.0 if k > _FEW else weights[i]
+        known = k if k > _FEW else 0
+    if known > 0:
+        _reweigh(gram, z, columns[:known], used, weights, slack)
+    _add_columns(gram, z, columns, known, used)
+    for a in range(k):
+        for b in range(a):
+            gram[b, a] = gram[a, b]
 
 
 @kernel

@@ -74,6 +74,10 @@ class Matrix(ABC):
         """Z[rows, columns]' as an array. That of a whole dense matrix is no copy."""
 
     @abstractmethod
+    def factors(self) -> tuple[Stored, Floats]:
+        """Columns as they are stored, and the square or tall array that turns them into Z."""
+
+    @abstractmethod
     def row_squares(self, columns: Ints, root: Floats) -> Floats:
         """The squared length of each row of Z[:, columns] root'."""
 

@@ -47,11 +47,14 @@ class Solution:
         ]
 
     def predict(self, x: Stored, columns: Ints | None = None) -> Floats:
-        """The linear predictor without an offset. x holds these sorted columns, or else all."""
+        """The linear predictor without an offset.
+
+        If x holds only these sorted columns, it may have gaps in those that are not used.
+        """
         if columns is not None:
-            return Solution(
-                np.arange(len(columns) + 1), self.at(np.append(0, columns + 1))
-            ).predict(x)
+            used = np.isin(columns + 1, self.support)
+            x = x if used.all() else x[:, used]
+            return (x @ self.at(columns[used] + 1).T + self.intercept).T
         slopes, intercept = self._slopes, self.intercept
         if 4 * slopes.sum() > x.shape[1]:
             return (intercept + x @ self.dense(x.shape[1] + 1)[..., 1:].T).T

@@ -55,6 +55,10 @@ class Sparse(Matrix):
         full = mixing.nnz > MOST_FILLED * mixing.shape[0] * mixing.shape[1]
         return self.entries[:, sources], mixing.toarray() if full else mixing
 
+    def factors(self) -> tuple[Any, Floats]:
+        entries, mixing = self._factors(None)
+        return entries, dense(mixing)
+
     def update_gram(
         self, gram: Floats, columns: Ints, known: int, used: Floats, weights: Floats, slack: float
     ) -> None:

@@ -131,8 +131,7 @@ class ResidualFit(DataFit):
         return self._score_size / self._per_residual * self.loss.rho(self._argument(eta))
 
     def derivatives(self, eta: Floats) -> tuple[Floats, Floats]:
-        u = self._argument(eta)
-        return self._score_size * self.loss.psi(u), self._curvature_size * self.loss.psi_prime(u)
+        return self.loss.derivatives(self._y, eta, self._per_residual, self._score_size)
 
     def irls_weights(self, eta: Floats) -> Floats:
         return self._curvature_size * self.robustness_weights(eta)

@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from functools import cache
-from typing import ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 from scipy.optimize import brentq
 
 from robfit.arrays import Floats
+from robfit.compiled import kernel
 from robfit.errors import InputError, require_number
 from robfit.objective.option import Extensible
 
@@ -76,6 +78,15 @@ class SmoothLoss(Loss, ABC):
     def weight(self, u: Floats) -> Floats:
         """psi(u) / u. It must not rise with |u|, so that reweighted least squares majorizes."""
         return np.divide(self.psi(u), u, out=np.ones(np.shape(u)), where=np.abs(u) > 1e-100)
+
+    def derivatives(
+        self, y: Floats, eta: Floats, rate: Floats, size: Floats
+    ) -> tuple[Floats, Floats]:
+        """size psi(u) and size rate psi'(u), for u = rate (y - eta) in each row."""
+        if type(self) in _COMPILED:
+            return _COMPILED[type(self)](_Constant(self.c), y, eta, rate, size)
+        u = (y - eta) * rate
+        return size * self.psi(u), size * rate * self.psi_prime(u)
 
     def normal_moments(self) -> tuple[float, float]:
         """E psi' and E psi^2 under the standard normal."""
@@ -165,6 +176,17 @@ class TailWeighted(Classical):
         return "TailWeighted()"
 
 
+@register_jitable
+def _clipped(u: Floats, c: float) -> Floats:
+    return np.minimum(np.maximum(u, -c), c)
+
+
+@register_jitable
+def _square(u: Floats, c: float) -> Floats:
+    """(u / c)^2, up to 1."""
+    return np.square(np.minimum(np.abs(u), c) / c)
+
+
 class Huber(SmoothLoss):
     """Huber's loss: psi(u) = u, cut off at -c and c. Convex; no defence against bad leverage.
 
@@ -185,14 +207,14 @@ class Huber(SmoothLoss):
     knots = (1.0,)
 
     def rho(self, u: Floats) -> Floats:
-        inner = self.psi(u)
+        inner = _clipped(u, self.c)
         return inner * (u - inner / 2)
 
     def psi(self, u: Floats) -> Floats:
-        return np.asarray(u).clip(-self.c, self.c)
+        return _clipped(u, self.c)
 
     def psi_prime(self, u: Floats) -> Floats:
-        return (np.abs(u) <= self.c).astype(float)
+        return np.multiply(np.abs(u) <= self.c, 1.0)
 
 
 class Tukey(SmoothLoss):
@@ -214,21 +236,18 @@ class Tukey(SmoothLoss):
     usual_c = 4.685061
     knots = (1.0,)
 
-    def _square(self, u: Floats) -> Floats:
-        return np.square(np.abs(u).clip(0.0, self.c) / self.c)
-
     def rho(self, u: Floats) -> Floats:
-        t = self._square(u)
+        t = _square(u, self.c)
         return self.c**2 / 6 * t * (3 + t * (t - 3))
 
     def weight(self, u: Floats) -> Floats:
-        return np.square(1 - self._square(u))
+        return np.square(1 - _square(u, self.c))
 
     def psi(self, u: Floats) -> Floats:
-        return u * self.weight(u)
+        return u * np.square(1 - _square(u, self.c))
 
     def psi_prime(self, u: Floats) -> Floats:
-        t = self._square(u)
+        t = _square(u, self.c)
         return (1 - t) * (1 - 5 * t)
 
 
@@ -323,3 +342,29 @@ class Hampel(SmoothLoss):
     def psi_prime(self, u: Floats) -> Floats:
         size, rising, falling = self._parts(u)
         return (size == rising) - ((falling > 0) & (size < 8 * self.c)) / 3
+
+
+class _Constant(NamedTuple):
+    """What compiled code has in place of `self`."""
+
+    c: float
+
+
+def _compiled(kind: Any) -> Any:
+    """`derivatives` in one pass over the rows, from the class's own formulas."""
+    psi, psi_prime = register_jitable(kind.psi), register_jitable(kind.psi_prime)
+
+    @kernel
+    def derivatives(
+        loss: _Constant, y: Floats, eta: Floats, rate: Floats, size: Floats
+    ) -> tuple[Floats, Floats]:
+        score, curvature = np.empty(len(y)), np.empty(len(y))
+        for i in range(len(y)):
+            u = (y[i] - eta[i]) * rate[i]
+            score[i], curvature[i] = size[i] * psi(loss, u), size[i] * rate[i] * psi_prime(loss, u)
+        return score, curvature
+
+    return derivatives
+
+
+_COMPILED: dict[type, Any] = {kind: _compiled(kind) for kind in (Huber, Tukey)}

@@ -1,10 +1,11 @@
 """Estimates, intervals and p-values that do not take the selection as given."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from robfit import pipeline
 from robfit.arrays import Bools, Floats, Ints
@@ -18,6 +19,7 @@ from robfit.inference.significance import t_tests
 from robfit.objective.penalties import SCAD
 from robfit.options import Options
 from robfit.parallel import Progress, numerics, run_tasks
+from robfit.sparsity import changed_cells
 from robfit.tuning.ebic import EBIC
 
 _TASK_CELLS, _MOST_COLUMNS = 1 << 22, 256  # enough for a matrix product to reach its full speed
@@ -122,7 +124,8 @@ class _Debiaser:
     fitted: Ints  # with the intercept first
     aliased: Ints
     term_of: Ints
-    outlying: Bools  # the cells that no instrument rests on, a row for each column
+    pulled_in: Any  # sparse, with a row for each column: the cells that no instrument rests on
+    outlying: Bools  # the rows that have too many of those
     nodewise: Nodewise
     uncentred: Nodewise | None  # for the intercept
     ways: list[Ints]  # of clustering
@@ -134,22 +137,22 @@ class _Debiaser:
         step = OneStep.at(data, estimate.datafit, estimate.eta, fitted)
         n, p = data.x.shape
         exact = np.isin(np.arange(1, p + 1), fitted) | (not estimate.settings.loss.robust)
-        x, outlying = bounded(data.x, data.intercept, exact)
-        outlying = np.vstack([np.zeros(n, dtype=bool), outlying.T]) | (
-            outlying.sum(axis=1) > 1 + _OUTLYING_ROW * p
-        )
-        weights = step.weights * ~outlying[0]
+        rows, columns = changed_cells(data.x, x := bounded(data.x, data.intercept, exact))
+        pulled_in = csr_array((np.ones(len(rows), dtype=bool), (columns + 1, rows)), (p + 1, n))
+        outlying = np.bincount(rows, minlength=n) > 1 + _OUTLYING_ROW * p
+        weights = step.weights * ~outlying
         term_of = design.term_of if estimate.settings.group_terms else np.arange(p)
         return cls(
             *(step, estimate.coef.dense(p + 1), np.append(0, fitted), aliased),
-            *(np.append(-1, term_of), outlying, Nodewise.of(x, weights, data.intercept, aliased)),
+            *(np.append(-1, term_of), pulled_in, outlying),
+            Nodewise.of(x, weights, data.intercept, aliased),
             Nodewise.of(x, weights, False, aliased) if with_intercept else None,
             ways(data.clusters),
         )
 
     def tasks(self, columns: Ints) -> list[Ints]:
         """The distinct columns in order, in batches of bounded memory; the intercept by itself."""
-        width, n = self.outlying.shape
+        width, n = self.pulled_in.shape
         size = int(np.clip(_TASK_CELLS // (width + _ROW_ARRAYS * n), 1, _MOST_COLUMNS))
         slopes = np.unique(columns[columns > 0])
         batches = [slopes[first : first + size] for first in range(0, len(slopes), size)]
@@ -160,11 +163,12 @@ class _Debiaser:
         step, nodewise = self.step, self.nodewise if numbers[0] else self.uncentred
         assert nodewise is not None
         targets, units = nodewise.targets(numbers), nodewise.columns.spread[numbers]
-        instruments = self._instruments(nodewise, numbers, targets)
+        rows = ~(self.pulled_in[numbers].toarray() | self.outlying)
+        instruments = self._instruments(nodewise, numbers, targets, rows)
         slopes = step.slopes(instruments, targets)
         slopes[(slopes <= 0) | np.isin(numbers, self.aliased)] = np.nan
         changes = instruments @ step.score / slopes
-        joining = ~np.isin(numbers, self.fitted)[:, None] & ~self.outlying[numbers]
+        joining = ~np.isin(numbers, self.fitted)[:, None] & rows
         moved = instruments, step.decorrelated(targets) * joining, changes
         if self.ways:
             spreads, freedoms = step.clustered(*moved, self.ways)
@@ -173,7 +177,9 @@ class _Debiaser:
         estimates = self.coef[numbers] + changes / units
         return np.column_stack([estimates, spreads / slopes / units, freedoms])
 
-    def _instruments(self, nodewise: Nodewise, numbers: Ints, targets: Floats) -> Floats:
+    def _instruments(
+        self, nodewise: Nodewise, numbers: Ints, targets: Floats, rows: Bools
+    ) -> Floats:
         """Nodewise residuals, made orthogonal to the other fitted columns under the curvature."""
         step, own, inside = self.step, np.zeros(targets.shape), np.isin(numbers, self.fitted)
         own[inside] = step.own_instruments(np.searchsorted(self.fitted, numbers[inside]))
@@ -182,7 +188,7 @@ class _Debiaser:
             return own
         free = self.term_of == self.term_of[numbers, None]
         free[:, self.fitted] = True
-        residuals = nodewise.residuals(numbers, free, ~self.outlying[numbers])
+        residuals = nodewise.residuals(numbers, free, rows)
         return (
             step.decorrelated(residuals) + own * ((residuals * targets) @ step.curvature)[:, None]
         )

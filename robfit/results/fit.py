@@ -55,7 +55,6 @@ from robfit.results.rows import (
     checked_sample,
     checked_type,
     errors_on_scale,
-    linear_predictor,
     mean_bounds,
     on_scale,
     predicted,
@@ -343,7 +342,7 @@ class Fit(Result):
         wald = self._wald(kind, cluster).require() if needs_wald else None
         if type == "terms":
             return term_frame(design, self._model, rows, self._means, wald)
-        eta = linear_predictor(self._model.coef, rows, columns) if own is None else own
+        eta = self._model.coef.predict(rows.x, columns) + rows.offset if own is None else own
         if type == "survival":
             return survival_frame(family, rows, strata_of(design, newdata, unseen), eta, times)
         if not (se or interval):
@@ -845,7 +844,7 @@ class Fit(Result):
             sample = sample if weigher is None else weigher.applied(sample, rows.x)
             if estimate.spread is not None:
                 sample = replace(sample, spread=estimate.spread(rows.x, columns))
-            eta = linear_predictor(estimate.coef, rows, columns)
+            eta = estimate.coef.predict(rows.x, columns) + rows.offset
             values[known] = expansion.at_new(expansion.basis.rows(rows.x, columns), eta, sample)
         return values, given.index
 

@@ -18,7 +18,7 @@ from robfit.inference.cells import labelled_cells, replaced_cells
 from robfit.matrix.solution import Solution
 from robfit.parallel import numerics
 from robfit.report.concerns import path_concerns
-from robfit.results.rows import checked_type, linear_predictor, predicted, rows_of
+from robfit.results.rows import checked_type, predicted, rows_of
 from robfit.results.saved import Result
 from robfit.screen.new_rows import NewGaps
 from robfit.sparsity import Stored
@@ -139,7 +139,7 @@ class Path(Result):
         design = replace(design, x=self._used) if newdata is None else design
         has_offset = bool(design.offset.any())
         rows = rows_of(design, newdata, columns, offset, has_offset, unseen=unseen, gaps=self._gaps)
-        etas = (linear_predictor(coef, rows, columns) for coef in self._coefs)
+        etas = (coef.predict(rows.x, columns) + rows.offset for coef in self._coefs)
         each = [predicted(kind, design, family, eta, rows.index, "fit") for eta in etas]
         return pd.concat(each, axis=1, keys=pd.Index(self.lams, name="lam"))
 

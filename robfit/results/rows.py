@@ -16,14 +16,12 @@ from robfit.errors import InputError, one_of, require
 from robfit.estimate.record import Model
 from robfit.inference.covariance import Wald
 from robfit.inference.terms import term_errors, term_parts
-from robfit.matrix.solution import Solution
 from robfit.objective.coupled import Cox
 from robfit.objective.families import Family, Response
 from robfit.objective.glm import Binomial, QuasiBinomial
 from robfit.objective.sample import Sample
 from robfit.screen.new_rows import NewGaps
 from robfit.sizes import require_size
-from robfit.sparsity import dense
 
 
 def rows_of(
@@ -102,13 +100,6 @@ def _per_row(given: Any, newdata: Any, index: pd.Index, argument: str) -> Floats
     values = one_number_a_row(value, argument)
     require(not np.isinf(values).any(), argument, np.inf, "finite numbers")
     return values
-
-
-def linear_predictor(coef: Solution, rows: NewRows, columns: Ints) -> Floats:
-    """At rows that hold these sorted columns of the design; NaN where one that it uses is."""
-    used = np.isin(columns + 1, coef.support)
-    x = rows.x if used.all() else rows.x[:, used]
-    return (x @ coef.at(columns[used] + 1).T + coef.intercept).T + rows.offset
 
 
 def checked_type(given: Any, family: Family, *others: str) -> str:
@@ -237,11 +228,10 @@ def term_frame(
     design: Design, model: Model, rows: NewRows, means: Floats, wald: Wald | None
 ) -> pd.DataFrame:
     """Each selected term's part of the linear predictor; with `wald`, also its standard error."""
-    x, names = dense(rows.x) - means, design.term_names[np.unique(design.term_of[model.slopes])]
-    frame = pd.DataFrame(term_parts(model, design.term_of, x), rows.index, names)
+    x, names = rows.x, design.term_names[np.unique(design.term_of[model.slopes])]
+    frame = pd.DataFrame(term_parts(model, design.term_of, x, means), rows.index, names)
     if wald is not None:
-        errors = pd.DataFrame(term_errors(wald, design.term_of, x), rows.index, names)
+        errors = pd.DataFrame(term_errors(wald, design.term_of, x, means), rows.index, names)
         frame = pd.concat({"fit": frame, "se": errors}, axis=1)
-    centre = NewRows(means[None], np.zeros(1), rows.index[:1])
-    frame.attrs["constant"] = float(linear_predictor(model.coef, centre, model.slopes)[0])
+    frame.attrs["constant"] = float(model.coef.predict(means[None], model.slopes)[0])
     return frame

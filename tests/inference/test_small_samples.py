@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import robfit
-from robfit.inference.satterthwaite import Clusters, RowsLaw
+from robfit.inference.satterthwaite import RowsLaw
+from robfit.inference.units import Clusters
 
 LM = {"loss": "classical", "penalty": "none"}
 
@@ -62,7 +63,7 @@ def test_the_moments_of_clusters_are_those_of_the_quadratic_form():
     codes = np.repeat(np.arange(7), [1, 2, 2, 3, 5, 8, 13])
     u, shared = np.linalg.qr(rng.normal(size=(34, 3)) + 1)[0], rng.uniform(0.5, 1, 34)
     errors = np.eye(34) + np.outer(shared, shared) * (codes == codes[:, None])
-    a, units = u[:, 0] + u[:, 2], Clusters(u, codes, 1.3, shared)
+    a, units = u[:, 0] + u[:, 2], Clusters(u, np.eye(3), codes, 1.3, shared)
     scores = (a * (codes == np.arange(7)[:, None])) @ (np.eye(34) - u @ u.T)
     form = 1.3 * scores @ errors @ scores.T
     expected = np.trace(form) / (a @ errors @ a), np.trace(form) ** 2 / np.sum(form**2)

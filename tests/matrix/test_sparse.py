@@ -114,6 +114,38 @@ def test_a_large_factor_gives_the_dense_results(options, in_full):
         )
 
 
+def test_inference_on_a_large_factor_is_the_dense_one(in_full):
+    frame = panel(4500, 230)[0].assign(plant=lambda d: d["g"] // 3, day=np.arange(4500) % 40)
+
+    def results():
+        m = robfit.fit("y ~ x + idle + factor(g)", frame, loss="classical", penalty="none")
+        some = ["x", "factor(g)7"]
+        return [
+            *(m.confint(cluster=name) for name in ("plant", "day")),
+            m.test("x = 2, idle = 0", cluster="day"),
+            m.confint(some, method="debiased"),
+            m.confint(some, method="debiased", cluster="day"),
+            m.predict(frame, type="terms", se=True),
+            m.anova(m.update(". ~ x + factor(plant)")),
+        ]
+
+    for found, wanted in zip(results(), in_full(results), strict=True):
+        np.testing.assert_allclose(found, wanted, rtol=1e-6, atol=1e-8)
+
+
+def test_debiasing_a_sparse_matrix_gives_the_dense_results(in_full):
+    rng = np.random.default_rng(4)
+    x = scattered(rng, 1200, 900, 0.03)
+    x[:, 4], x[:20, 4:8] = rng.normal(5, 1, 1200), 40 * np.eye(20, 4)
+    y = 3 * x[:, :4].sum(axis=1) + rng.normal(size=1200)
+
+    def intervals():
+        m = robfit.fit_matrix(x, y, loss="huber", scale=1.0, penalty="scad")
+        return m.confint(["(Intercept)", "x1", "x5", "x6", "x900"], method="debiased")
+
+    np.testing.assert_allclose(intervals(), in_full(intervals), atol=1e-4)
+
+
 def test_a_formula_builds_the_same_columns_either_way(in_full):
     frame = panel(3000, 200)[0].assign(h=lambda d: np.where(d["idle"] > 0, "u", "v"))
     frame.loc[:200, "x"], frame.loc[300:305, "g"] = np.nan, np.nan
@@ -161,11 +193,13 @@ def test_a_wide_sparse_matrix_is_never_made_dense(tmp_path):
     tracemalloc.start()
     m = robfit.fit_matrix(X, y)
     predicted, text = m.predict(X), str(m.summary())
+    debiased = m.confint(["x1", "x9"], method="debiased")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * n * p / 5
     assert m.support == [f"x{j}" for j in range(1, 6)] and "x5" in text
     np.testing.assert_allclose(predicted, m.fitted)
+    assert debiased.loc["x1"].mean() == pytest.approx(4, abs=0.4)
     assert set(range(200)) <= set(m.outliers().index)
     m.save(tmp_path / "fit")
     assert robfit.load(tmp_path / "fit").update(penalty="scad").support == m.support
