@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from robfit.absorb.columns import cleaned, demeaned
-from robfit.arrays import Floats
+from robfit.arrays import Floats, Ints
 from robfit.matrix.groups import Groups
 from robfit.matrix.solution import Solution
 from robfit.model.data import Data
 from robfit.model.settings import Settings
 from robfit.objective.families import Family, typical_size
 from robfit.objective.penalties import SCAD
+from robfit.objective.sample import Sample
 from robfit.objective.scales import NORMAL_MEDIAN, OUTLIER_CUTOFF, reweighted_scale
 from robfit.start.criterion import term_charge
 from robfit.start.curvature import with_far_rows
@@ -35,8 +36,8 @@ def absorbed_start(data: Data, groups: Groups, settings: Settings) -> tuple[Data
 
     The search first sees columns and responses less their medians in the groups, which a wrong
     row cannot spoil for the others. Medians are not linear, so that fit is rough, and the search
-    is repeated on columns that are demeaned under its weights. The dispersion allows for the
-    effects, and is then fixed.
+    is repeated: on differences within the groups, or for counts on columns that are demeaned
+    under its weights. The dispersion allows for the effects, and is then fixed.
     """
     own, family, given = data.sample, settings.family, data.x
     linked = family.initial_eta(own.y, own.weights)
@@ -63,11 +64,12 @@ def absorbed_start(data: Data, groups: Groups, settings: Settings) -> tuple[Data
     data, start = _refined(rough, groups, settings, coef, eta, family)
     found = _searched(_completed(data, groups, settings, start)[0] if crowded else data, settings)
     share, variance = groups.rank / own.count, crowded * start.variance
-    if _differ(data, start, coef := _slopes(found)):
-        eta = effects_at(data.sample.offset + coef.predict(data.x))
-        second = _refined(data, groups, settings, coef, eta, start.family)
-        if _is_better(data, second[1], start):
-            data, start = second
+    second = _on_pairs(rough, groups, settings) if settings.loss.robust and family.linear else found
+    if _differ(data, start, second):
+        eta = effects_at(own.offset + (coef := _slopes(second)).predict(given))
+        other = _refined(data, groups, settings, coef, eta, start.family)
+        if _is_better(data, other[1], start):
+            data, start = other
     whole = replace(data, sample=replace(data.sample, leverage=own.leverage))
     if (far := with_far_rows(replace(whole, groups=groups), settings, start, given)) is not start:
         data, start = _under(whole, groups, far.weights, far.family, far.fit.coef, far.fit.eta), far
@@ -105,9 +107,9 @@ def _without_bad_leverage(
     An effect takes up part of a count's error, and such rows could return one by one, each bending
     the slope towards the next. So if many of them fail, all of them are left out.
     """
-    (n, p), sample, family = data.x.shape, data.sample, settings.family
-    few = p <= _FEW_COLUMNS and n - groups.rank > ROWS_A_COLUMN * p  # a bent slope may be near 0
-    far, factors = np.zeros(n, dtype=bool), data.factors * (not few)
+    sample, family = data.sample, settings.family
+    factors = data.factors * (not _few_columns(data, groups))  # a bent slope may be near 0
+    far = np.zeros(len(sample), dtype=bool)
     for j in np.union1d(replace(data, factors=factors).free, coef.support) - 1:
         far |= np.abs(data.x[:, j]) > _FAR * typical_size(data.x[:, j]) / NORMAL_MEDIAN
     if not _CHANCE < far.mean() < 0.5:
@@ -121,17 +123,42 @@ def _without_bad_leverage(
     return near, start.fit.coef, eta + start.fit.coef.predict(data.x) - coef.predict(data.x)
 
 
-def _first_search(data: Data, groups: Groups, settings: Settings, crowded: bool) -> Start:
-    """For few terms: beside the noise that medians add, a dense fit would take in wrong rows.
+def _few_columns(data: Data, groups: Groups) -> bool:
+    n, p = data.x.shape
+    return p <= _FEW_COLUMNS and n - groups.rank > ROWS_A_COLUMN * p
 
-    One row of each group follows from the others. Among many columns it is left out.
-    """
-    codes = groups.codes[groups.order[0]]
-    if data.factors.any():  # clusters keep the search from trying a dense fit
-        data, settings = replace(data, clusters=codes[:, None]), replace(settings, penalty=SCAD())
+
+def _first_search(data: Data, groups: Groups, settings: Settings, crowded: bool) -> Start:
+    """One row of each group follows from the others. Among many columns it is left out."""
+    codes, rows = groups.codes[groups.order[0]], np.arange(len(data.sample))
     if crowded:
-        data = data.take(np.delete(np.arange(len(codes)), np.unique(codes, return_index=True)[1]))
+        data = data.take(rows := np.delete(rows, np.unique(codes, return_index=True)[1]))
+    return _few_terms(data, codes[rows], settings)
+
+
+def _few_terms(data: Data, codes: Ints, settings: Settings) -> Start:
+    """Beside the noise that medians or differences add, a dense fit would take in wrong rows."""
+    if data.factors.any():  # clusters keep the search from trying one
+        data, settings = replace(data, clusters=codes[:, None]), replace(settings, penalty=SCAD())
     return _searched(data, settings)
+
+
+def _on_pairs(data: Data, groups: Groups, settings: Settings) -> Start:
+    """The search on the differences between neighbouring rows of a group.
+
+    Unlike medians they are linear, and unlike means they let a wrong row spoil only two.
+    """
+    codes, sample = groups.codes[groups.order[0]], data.sample
+    order = np.argsort(codes, kind="stable")
+    places = np.flatnonzero(np.diff(codes[order]) == 0)
+    places = places[:: len(places) // max(_MOST_ROWS, 20 * data.x.shape[1]) + 1]
+    first, second, y = order[places], order[places + 1], sample.y - sample.offset
+    weights = 1 / (1 / sample.weights[first] + 1 / sample.weights[second])
+    pairs = Sample.plain(y[first] - y[second], weights, np.zeros(len(first)))
+    differences = replace(data.take(first), x=data.x[first] - data.x[second], sample=pairs)
+    if _few_columns(data, groups):  # the S-estimate also finds bad leverage on both sides
+        differences = replace(differences, factors=0 * data.factors)
+    return _few_terms(differences, codes[first], settings)
 
 
 def _completed(data: Data, groups: Groups, settings: Settings, start: Start) -> tuple[Data, Start]:
@@ -168,12 +195,12 @@ def _slopes(start: Start) -> Solution:
     return Solution(support, start.fit.coef.at(support))
 
 
-def _differ(data: Data, start: Start, coef: Solution) -> bool:
-    """In their terms, or by the noise's standard deviation in a hundredth of the rows?"""
-    gaps = (coef.predict(data.x) - start.fit.coef.predict(data.x)) ** 2
-    precision = start.family.working(data.sample, start.fit.eta)[0] / start.family.scale**2
-    same_terms = np.array_equal(data.whole_groups(coef.support), start.fit.coef.support)
-    return bool(not same_terms or np.mean(gaps * precision > 1) > 0.01)
+def _differ(data: Data, start: Start, other: Start) -> bool:
+    """By the smaller scale of the two in a hundredth of the rows?"""
+    gaps = (_slopes(other).predict(data.x) - start.fit.coef.predict(data.x)) ** 2
+    scale = min(start.family.scale, other.family.scale)
+    precision = start.family.working(data.sample, start.fit.eta)[0] / scale**2
+    return bool(np.mean(gaps * precision > 1) > 0.01)
 
 
 def _is_better(data: Data, new: Start, old: Start) -> bool:

@@ -27,9 +27,10 @@ def replaced_cells(design: Design, source: Source | None, used: Stored) -> pd.Da
     A term in one variable is listed under that variable, with its likeliest level or with the
     observed value whose columns are nearest to those used. A product follows its parts, unlisted.
     """
-    rows, columns = (
-        np.zeros((2, 0), dtype=int) if used is design.x else changed_cells(design.x, used)
-    )
+    if used is design.x:
+        none = np.zeros(0, dtype=int)
+        return _frame(none, design.names[:0], np.zeros(0), np.zeros(0), none)
+    rows, columns = changed_cells(design.x, used)
     listed = np.isin(columns, list(Layout.of(design).products))
     parts, encoder = [], design.encoder
     for term, names in sources(encoder).items() if isinstance(encoder, FormulaEncoder) else ():

@@ -24,9 +24,8 @@ class CoupledSandwich:
 
     @classmethod
     def of(cls, datafit: CoupledFit, eta: Floats, z: Floats) -> Self:
-        local, weights = datafit.at(eta), datafit.likelihood.weights[:, None]
-        scores = np.where(weights > 0, weights * local.row_scores(z.T), 0)
-        return cls(local.hessian(z.T), scores, datafit.sample.copies)
+        _, _, pulls, weights = datafit.expanded(eta, z)
+        return cls(datafit.at(eta).hessian(z.T), pulls * weights[:, None], datafit.sample.copies)
 
     @property
     def rank(self) -> int:

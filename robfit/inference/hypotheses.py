@@ -89,11 +89,7 @@ def nested_test(wald: Wald, larger: Estimate, smaller: Estimate) -> dict[str, fl
     assert refits[0] is not None and refits[1] is not None
     sample = larger.data.sample
     before, after = (
-        family.total_deviance(sample, r.eta, np.ones(len(sample)))
-        if family.coupled
-        else np.square(family.deviance_residuals(sample, r.eta)).sum()
-        for r in refits
-        if r
+        family.total_deviance(sample, r.eta, np.ones(len(sample))) for r in refits if r
     )
     drop = max(before - after, 0) / family.scale**2  # the likelihood ratio, as in R's anova
     return f_test(len(contrasts), drop, drop / len(contrasts), wald.freedom)

@@ -14,14 +14,13 @@ from robfit.estimate.record import Estimate
 from robfit.inference.basis import Basis, gram, inverted, quadratic
 from robfit.matrix.solution import Solution
 from robfit.model.refit import SEPARATION_SD
-from robfit.objective.coupled import CoupledFit
 from robfit.objective.penalties import Lasso
 from robfit.objective.sample import Sample
 from robfit.sizes import MAX_JOINT
 from robfit.solvers.beliefs import Beliefs
 from robfit.solvers.propagation import FLAT
 from robfit.solvers.shrinkage import Shrinkage
-from robfit.sparsity import Stored, dense
+from robfit.sparsity import dense
 
 _MOST_DENSE = 500  # with more columns than this and than rows, M + P2 is never formed
 
@@ -37,17 +36,8 @@ class Expansion:
         self.basis = Basis.of(estimate, np.setdiff1d(estimate.selected, estimate.held(coef)))
         self.z = self.basis.rows(data.x)
         eta = estimate.eta if coef is estimate.coef else coef.predict(data.x) + data.sample.offset
-        datafit, self._depth = estimate.datafit, self.basis.depth
-        # M is u' diag(curvature) u, and the rows' scores are `_pulls` times `score`.
-        self.score, self.curvature = datafit.derivatives(eta)
-        self._u = self._pulls = self.z
-        if isinstance(datafit, CoupledFit):
-            local, block = datafit.at(eta), dense(self.z).T
-            (self._u, self.curvature), self.score = (
-                local.factored(block),
-                datafit.likelihood.weights,
-            )
-            self._pulls = np.where(self.score[:, None] > 0, local.row_scores(block), 0)
+        self._depth = self.basis.depth
+        self._u, self.curvature, self._pulls, self.score = estimate.datafit.expanded(eta, self.z)
         k = len(self.basis.numbers) * self._depth
         self._p1: Floats = np.zeros(k)
         self._p2 = sparse.csr_array((k, k))
@@ -138,24 +128,20 @@ class Expansion:
             moves -= np.outer(moves @ normal, yielding / (yielding @ normal))
         return moves
 
-    def influence(self, z: Stored, score: Floats, weights: Floats) -> Floats:
+    def influence(self, scores: Floats, weights: Floats) -> Floats:
         """In the basis, for points with these scores and prior weights."""
-        forces = dense(z) * score[:, None] - np.outer(weights, self._p1)
+        forces = scores - np.outer(weights, self._p1)
         return self.moves(forces) * (self._estimate.sample.count / self._estimate.datafit.total)
 
     def at_data(self) -> Floats:
         sample = self._estimate.data.sample
-        return self.influence(self._pulls, self.score / sample.copies, sample.weights)
+        scores = dense(self._pulls) * (self.score / sample.copies)[:, None]
+        return self.influence(scores, sample.weights)
 
-    def at_new(self, z: Stored, eta: Floats, sample: Sample) -> Floats:
+    def at_new(self, z: Floats, eta: Floats, sample: Sample) -> Floats:
         """For new rows, with these cells of the basis and this eta."""
-        datafit = self._estimate.datafit
-        if not isinstance(datafit, CoupledFit):
-            return self.influence(z, datafit.on(sample).derivatives(eta)[0], sample.weights)
-        both = np.concatenate([self._estimate.eta, eta], axis=-1), np.vstack([dense(self.z), z]).T
-        return self.influence(
-            datafit.new_scores(*both, sample), np.ones(len(sample)), sample.weights
-        )
+        scores = self._estimate.datafit.new_scores((self._estimate.eta, self.z), eta, z, sample)
+        return self.influence(scores, sample.weights)
 
     @cached_property
     def reach(self) -> Floats:

@@ -15,7 +15,6 @@ from robfit.arrays import Bools, Floats, Ints
 from robfit.inference.basis import gram, quadratic, root_of_inverse
 from robfit.inference.clusters import crossed
 from robfit.inference.units import Clusters, orthonormal
-from robfit.matrix.columns import Columns
 from robfit.matrix.standardizing import standardize
 from robfit.model.clustering import cluster_sums
 from robfit.model.data import Data
@@ -86,7 +85,7 @@ class OneStep:
         for _, back in columns.rotations.values():
             to_data[1:, 1:] = back / columns.spread[1:, None]
         to_data[0] -= columns.centre @ to_data
-        curvature, (z, mixing) = _firm(curvature, weights, columns), columns.matrix.factors()
+        z, mixing = columns.matrix.factors()
         inverse = np.linalg.pinv(columns.gram(np.arange(len(columns)), curvature), hermitian=True)
         leverage = weights / weights.sum() * quadratic(z, mixing @ mixing.T)
         parts = (score, curvature, weights, z, mixing, inverse, to_data, leverage, variance * kept)
@@ -151,12 +150,3 @@ class OneStep:
 
 def _shares(values: Floats) -> Floats:
     return np.nan_to_num(values / values.sum(axis=1, keepdims=True))
-
-
-def _firm(curvature: Floats, weights: Floats, columns: Columns) -> Floats:
-    """The observed curvature, drawn towards the expected one if it nearly vanishes somewhere."""
-    products = columns.gram(np.flatnonzero(columns.lengths), curvature)
-    least = np.linalg.eigvalsh(products).min(initial=np.inf) / weights.sum()
-    if least >= _LEAST_CURVATURE:
-        return curvature
-    return curvature + (weights - curvature) * (_LEAST_CURVATURE - least) / (1 - least)

@@ -16,11 +16,8 @@ KINDS = ("regular", "vertical", "good leverage", "bad leverage")
 
 class Outliers:
     def __init__(self, estimate: Estimate) -> None:
-        self._estimate, sample = estimate, estimate.data.sample
-        if estimate.family.coupled:  # each row is judged by the others that count
-            sample = replace(
-                estimate.sample, kept=estimate.datafit.robustness_weights(estimate.eta)
-            )
+        self._estimate, kept = estimate, estimate.datafit.robustness_weights(estimate.eta)
+        sample = replace(estimate.sample, kept=kept)  # a time is judged by the others that count
         centre = estimate.datafit.error_centre(estimate.eta) / np.sqrt(sample.weights)
         normal_scores = estimate.datafit.family.normal_scores
         self.scores = normal_scores(sample, estimate.eta + centre)

@@ -13,7 +13,7 @@ from scipy.sparse import csr_array, hstack, issparse
 from robfit.arrays import Floats, Ints
 from robfit.compiled import helper, kernel
 from robfit.inference.basis import gram, quadratic
-from robfit.matrix.sparse import parts
+from robfit.matrix.sparse import parts, product_in_runs
 from robfit.model.clustering import cluster_sums
 from robfit.sparsity import dense
 
@@ -23,7 +23,7 @@ _MOST_CELLS = 1500  # clusters times contrasts
 _LEAST_OWN = 0.02  # of a row's variance, so much at least is not its cluster's
 _AMPLE = 300  # degrees of freedom beyond which those correlations change no interval
 _SLIGHT = 0.02  # and the share of the degrees of freedom for which they are not counted
-_BLOCK_CELLS, _LEAST_ROWS = 1 << 16, 128
+_BLOCK_CELLS, _LEAST_ROWS = 1 << 15, 128
 
 
 def orthonormal(z: Any, root: Floats, weights: Floats) -> tuple[Any, Floats]:
@@ -116,9 +116,9 @@ class Rows(Units):
         return float(q * (q + 1) / 2 / (spread[0] * self.noise))
 
     def singly(self, directions: Floats) -> tuple[Floats, Floats]:
-        weights, n = self.root @ directions.T, self.z.shape[0]
-        step = max(_BLOCK_CELLS // max(len(directions), 1), _LEAST_ROWS)
-        blocks = (self.z[first : first + step] @ weights for first in range(0, n, step))
+        weights = self.root @ directions.T
+        step = max(_BLOCK_CELLS // max(len(directions), 1), 1 if issparse(self.z) else _LEAST_ROWS)
+        blocks = product_in_runs(self.z, weights, step)
         true, mean, spread, most = self._sums(blocks, len(directions))
         for j in np.flatnonzero(_correlations_matter(spread / mean**2, most / mean**2)):
             spread[j] += self._correlations(self.z @ weights[:, [j]])

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ from scipy.sparse.csgraph import connected_components
 
 from robfit.arrays import Floats, Ints
 from robfit.compiled import kernel
+from robfit.sparsity import dense
 
 _MOST_DENSE = 1500  # levels, beside those of the largest factor, whose equations are inverted
 _MOST_ITERATIONS = 10_000
@@ -59,14 +62,20 @@ class Groups:
         """D' values."""
         return self.indicators.T @ values
 
-    def crossed(self, weights: Floats) -> sparse.coo_array:
-        """The weight that each level of the largest factor shares with each of the others'."""
+    def crossed(self, weights: Floats) -> Any:
+        """The weight that each level of the largest factor shares with each of the others'.
+
+        It is an array if it has hardly more cells than there are rows, and else sparse.
+        """
         others, first = self.others, self.order[0]
         if (count := len(others.sizes)) > 1:
             rows, weights = np.repeat(self.codes[first], count), np.repeat(weights, count)
         else:
             rows = self.codes[first]
         shape = self.sizes[first], others.sizes.sum()
+        if prod(shape) <= 2 * len(rows):
+            places = rows * shape[1] + others.indicators.indices
+            return np.bincount(places, weights, prod(shape)).reshape(shape)
         return sparse.coo_array((weights, (rows, others.indicators.indices)), shape)
 
     @cached_property
@@ -123,11 +132,11 @@ class Groups:
             shares *= (self.rank - self.sizes.max()) / (shares @ (1 - own))
             return own + (1 - own) * np.minimum(shares, 1)
         root, squares = equations.root(), np.zeros(len(weights))
-        means = equations.crossed.tocsr() * equations.inverse[self.largest, None]
-        step = max(1, _BLOCK_CELLS // len(weights))
+        means = equations.crossed * equations.inverse[self.largest, None]
+        step = max(1, _BLOCK_CELLS // means.shape[0])
         for first in range(0, root.shape[1], step):
-            part = root[:, first : first + step]
-            squares += np.square(rest @ part - (means @ part)[codes]).sum(axis=1)
+            part = root[:, first : first + step].copy()
+            _add_squares(self.others._places, part, codes, means @ part, squares)
         return own + weights * squares
 
 
@@ -152,6 +161,19 @@ def _take_off(places: Ints, effects: Floats, columns: Floats) -> None:
         for i in range(len(places)):
             for factor in range(places.shape[1]):
                 columns[j, i] -= effects[j, places[i, factor]]
+
+
+@kernel
+def _add_squares(places: Ints, effects: Floats, codes: Ints, means: Floats, sums: Floats) -> None:
+    """Add the squared length of each row's summed effects, less their means in its group."""
+    for i in range(len(codes)):
+        mean, total = means[codes[i]], 0.0
+        for j in range(len(mean)):
+            gap = -mean[j]
+            for factor in range(places.shape[1]):
+                gap += effects[places[i, factor], j]
+            total += gap * gap
+        sums[i] += total
 
 
 class Equations:
@@ -208,7 +230,7 @@ class Equations:
 
     def root(self) -> Floats:
         """R with R R' an inverse of the Schur complement, and a column for each of its rank."""
-        crossed, scaling = self.crossed.tocsr(), np.sqrt(self.inverse[~self._largest, None])
+        crossed, scaling = self.crossed, np.sqrt(self.inverse[~self._largest, None])
         schur = self._own - crossed.T @ (crossed * self.inverse[self._largest, None])
-        values, vectors = np.linalg.eigh(scaling * schur.toarray() * scaling.T)
+        values, vectors = np.linalg.eigh(scaling * dense(schur) * scaling.T)
         return scaling * vectors[:, values > _FLAT] / np.sqrt(values[values > _FLAT])

@@ -8,7 +8,7 @@ from robfit.compiled import dsyrk, helper, kernel
 LEVELS = 32000
 _BLOCK = 256  # rows of the data gathered for one matrix product
 _RUN = 1024  # rows of which four weighted columns stay in the cache
-_FEW = 16  # columns whose Gram matrix costs less anew than a search for the rows that changed
+_FEW = 16  # columns, whose Gram matrix costs less by inner products than by gathering many rows
 _LOWER, _TRANSPOSED = ord("U"), ord("T")  # Fortran's upper triangle is C's lower one
 
 
@@ -126,8 +126,10 @@ def update_gram(
 
     Rows whose weight is within the share `slack` of the used one may be left as they are.
     """
-    k = len(columns)
-    known = known if k > _FEW else 0
+    k, moved = len(columns), 0
+    for i in range(len(used) if known > 0 and k <= _FEW else 0):
+        moved += abs(weights[i] - used[i]) > slack * abs(weights[i])
+    known = 0 if 4 * moved > len(used) else known
     for a in range(known, k):
         for b in range(k):
             gram[a, b] = 0.0

@@ -1,15 +1,15 @@
 """The products of a design that is nearly all zeros."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, issparse
 
 from robfit.arrays import Bools, Floats, Ints
-from robfit.compiled import kernel
+from robfit.compiled import helper, kernel
 from robfit.matrix.products import Matrix
 from robfit.sparsity import MOST_FILLED, by_entry, dense, with_values
 
@@ -107,6 +107,15 @@ def quadratic_forms(x: Any, matrix: Floats) -> Floats:
     return _quadratic_forms(*parts(csr_array(x)), np.ascontiguousarray(matrix))
 
 
+def product_in_runs(x: Any, matrix: Floats, rows: int) -> Iterator[Floats]:
+    """x @ matrix, so many rows at a time. x is an array or a `csr_array`."""
+    for first in range(0, x.shape[0], rows):
+        if issparse(x):
+            yield _rows_times(x.indptr[first : first + rows + 1], x.indices, x.data, matrix)
+        else:
+            yield x[first : first + rows] @ matrix
+
+
 def parts(x: Any) -> tuple[Ints, Ints, Floats]:
     return x.indptr, x.indices, x.data
 
@@ -133,20 +142,29 @@ def _correlate(
     columns: Ints,
     values: Floats,
 ) -> Floats:
-    """Each column of the entries is read at most once."""
-    products, result = np.full(len(ends) - 1, np.inf), np.empty(len(columns))
-    for a in range(len(columns)):
-        mixed = 0.0
-        for place in range(mixing_ends[columns[a]], mixing_ends[columns[a] + 1]):
-            j = np.uintp(sources[np.uintp(place)])
-            if products[j] == np.inf:
-                total = 0.0
-                for at in range(ends[j], ends[j + np.uintp(1)]):
-                    total += data[np.uintp(at)] * values[np.uintp(rows[np.uintp(at)])]
-                products[j] = total
-            mixed += shares[np.uintp(place)] * products[j]
-        result[a] = mixed
+    """Each column of the entries is read at most once: all of them, if the mixing is that full."""
+    wanted, size = np.zeros(len(ends) - 1, np.bool_), 0
+    for j in columns:
+        size += mixing_ends[j + 1] - mixing_ends[j]
+    every = size > 4 * len(wanted)
+    for j in columns[: 0 if every else len(columns)]:
+        for place in range(mixing_ends[j], mixing_ends[j + 1]):
+            wanted[np.uintp(sources[np.uintp(place)])] = True
+    products, result = np.empty(len(wanted)), np.empty(len(columns))
+    for j in range(len(wanted)):
+        if every or wanted[j]:
+            products[j] = _gathered(rows, data, ends[j], ends[j + 1], values)
+    for a, j in enumerate(columns):
+        result[a] = _gathered(sources, shares, mixing_ends[j], mixing_ends[j + 1], products)
     return result
+
+
+@helper
+def _gathered(places: Ints, data: Floats, first: int, last: int, values: Floats) -> float:
+    total = 0.0
+    for at in range(first, last):
+        total += data[np.uintp(at)] * values[np.uintp(places[np.uintp(at)])]
+    return total
 
 
 @kernel
@@ -156,4 +174,16 @@ def _quadratic_forms(ends: Ints, columns: Ints, data: Floats, matrix: Floats) ->
         for a in range(ends[i], ends[i + 1]):
             for b in range(ends[i], ends[i + 1]):
                 result[i] += data[a] * data[b] * matrix[columns[a], columns[b]]
+    return result
+
+
+@kernel
+def _rows_times(ends: Ints, columns: Ints, data: Floats, matrix: Floats) -> Floats:
+    result = np.zeros((len(ends) - 1, matrix.shape[1]))
+    for i in range(len(result)):
+        row = result[i]
+        for at in range(ends[i], ends[i + 1]):
+            source, value = matrix[columns[at]], data[at]
+            for j in range(len(row)):
+                row[j] += value * source[j]
     return result

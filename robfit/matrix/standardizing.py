@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import blas, lapack, solve_triangular
 from scipy.sparse import coo_array, csc_array, hstack, issparse
 
 from robfit import sparsity
@@ -87,10 +87,9 @@ class _Cells:
         return regression
 
     def rotate(self, block: slice, back: Floats) -> None:
+        """In place. `back` is upper triangular."""
         own = self._z[block]
-        for first in range(0, own.shape[1], 8 * _COPY_ROWS):
-            part = own[:, first : first + 8 * _COPY_ROWS]
-            part[:] = back.T @ part
+        blas.dtrmm(1.0, back, own.T, side=True, overwrite_b=True)
         self.lengths[block] = np.sqrt(np.einsum("ji,ji->j", own, own))
 
     def matrix(self) -> Dense:

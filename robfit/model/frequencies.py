@@ -38,7 +38,7 @@ def tabulated(design: Design, family: Family) -> Design:
     Such a table lists the classes side by side, for each combination of the predictors.
     """
     y, weights = design.y, design.weights
-    classes = y.ndim == 1 and (np.isin(y, (0, 1)).all() or family.coupled) and family.separable
+    classes = family.are_labels(y)
     if not classes or design.frequencies is not None or np.any(weights % 1) or weights.max() == 1:
         return design
     direction = np.sqrt(np.pi + np.arange(design.x.shape[1]))

@@ -11,6 +11,7 @@ from robfit.objective.families import Family
 from robfit.objective.losses import Loss, SmoothLoss
 from robfit.objective.sample import Sample
 from robfit.objective.scales import OUTLIER_CUTOFF, reweighted_scale
+from robfit.sparsity import Stored
 
 _FARTHEST = 1e120  # in scales: the square of a standardized residual stays finite
 
@@ -36,6 +37,11 @@ class DataFit(ABC):
     def knot_scale(self) -> float:
         """The units of y that lambda lacks, in which SCAD and MCP place their knots."""
         return 1.0
+
+    @property
+    def convex(self) -> bool:
+        """In the residual."""
+        return self.loss.convex
 
     @property
     def counted(self) -> Bools:
@@ -73,6 +79,16 @@ class DataFit(ABC):
         n = self.sample.count
         inflation = n / (n - fitted) if self.family.linear else 1
         return self.expected(eta)[1] * inflation, np.zeros(len(eta))
+
+    def expanded(self, eta: Floats, z: Stored) -> tuple[Stored, Floats, Stored, Floats]:
+        """u, m, v and s: in the coefficients of z the Hessian is u' diag(m) u, and row i has the
+        score s[i] v[i]."""
+        score, curvature = self.derivatives(eta)
+        return z, curvature, z, score
+
+    def new_scores(self, own: tuple[Floats, Stored], eta: Floats, z: Floats, new: Sample) -> Floats:
+        """Those scores for new rows. `own` has the eta and the z of the fit's."""
+        return z * self.on(new).derivatives(eta)[0][:, None]
 
     def validation_losses(self, etas: Floats) -> Iterator[Floats]:
         """For each row of `etas`, what its predictions of held-out rows cost.

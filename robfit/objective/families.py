@@ -14,7 +14,7 @@ from robfit.errors import InputError, one_of
 from robfit.objective.losses import Loss, SmoothLoss, Tukey
 from robfit.objective.option import Extensible
 from robfit.objective.sample import Sample
-from robfit.objective.scales import USUAL_RAMP, reweighted_scale
+from robfit.objective.scales import USUAL_RAMP, ramp, reweighted_scale
 
 LARGEST_RESPONSE = 1e60
 _MEAN_POWERS = {"identity": 1.0, "log": 0.0, "inverse": -1.0, "sqrt": 2.0}  # of eta; 0 is exp
@@ -69,12 +69,18 @@ class Family(Extensible, ABC):
     coupled: ClassVar[bool] = False
     has_level: ClassVar[bool] = True  # False if a constant added to eta changes nothing
     ratio: ClassVar[str] = ""  # what exp(coefficient) is called, unless the link tells
+    robust_deviance: ClassVar[str] = "Robust quasi-deviance"  # its name
     refusals: ClassVar[dict[str, str]] = {}  # an option or method that cannot apply -> why
 
     @property
     def linear(self) -> bool:
         """Is the link the identity and the variance constant, so that eta is in y's units?"""
         return False
+
+    @property
+    def name(self) -> str:
+        """That of the class which the user chose."""
+        return type(self).__name__
 
     @property
     def dimensions(self) -> int:
@@ -101,7 +107,7 @@ class Family(Extensible, ABC):
 
     def refuse(self, what: str) -> None:
         if what in self.refusals:
-            raise InputError(f"The {type(self).__name__} family takes no {self.refusals[what]}.")
+            raise InputError(f"The {self.name} family takes no {self.refusals[what]}.")
 
     def sample(self, response: Response, offset: Floats) -> Sample:
         return Sample.plain(*self.checked(response), offset)
@@ -137,6 +143,14 @@ class Family(Extensible, ABC):
         """Is every row given its own class?"""
         right = np.abs(sample.y - self.mean(eta)) < 0.5
         return self.separable and bool(np.all(right & (sample.y % 1 == 0)))
+
+    def are_labels(self, y: Floats) -> bool:
+        """Is each of these responses, as the user gave them, one row's class?"""
+        return self.separable and y.ndim == 1 and bool(np.isin(y, (0, 1)).all())
+
+    def remarks(self, sample: Sample, eta: Floats) -> str:
+        """What the summary says beside the deviance."""
+        return f"Dispersion: {self.scale**2:.4g}" if self.has_scale else ""
 
     def completed(self, sample: Sample, eta: Floats) -> Self:
         """With what follows from the final fit, and the estimation did not need."""
@@ -232,7 +246,7 @@ class Family(Extensible, ABC):
 
     def tail_weights(self, scores: Floats) -> Floats:
         """How much rows with these normal scores count, unless the model is linear."""
-        return np.interp(np.nan_to_num(np.abs(scores), nan=np.inf), USUAL_RAMP, [1.0, 0.0])
+        return ramp(scores, USUAL_RAMP[0])
 
     def typical_variance(self, eta: Floats) -> float:
         """The variance of y in a typical row."""
@@ -371,9 +385,9 @@ def fits_exactly(family: Family, sample: Sample) -> bool:
 
 def rounding_scale(sample: Sample) -> float:
     """A scale safely above the rounding error in y: residuals below it mean an exact fit."""
-    sizes = np.sort(np.abs(sample.y) * np.sqrt(sample.weights))
-    sizes = sizes[sizes > 0]
-    return 1e-13 * (float(sizes[len(sizes) // 2]) if len(sizes) else 1.0)
+    sizes = np.abs(sample.y) * np.sqrt(sample.weights)
+    middle = len(sizes := sizes[sizes > 0]) // 2
+    return 1e-13 * (float(np.partition(sizes, middle)[middle]) if len(sizes) else 1.0)
 
 
 def root_mean_square(residuals: Floats, sample: Sample, fitted: int) -> float:

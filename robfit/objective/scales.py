@@ -18,6 +18,12 @@ _MANY_TIES = 0.15  # a smaller share of rows at one value cannot shrink a median
 NORMAL_MEDIAN = 0.6744897501960817
 
 
+def ramp(scores: Floats, cutoff: Floats | float) -> Floats:
+    """1 up to the cutoff, and then falling to 0: the faster, the lower the cutoff is."""
+    end = np.interp(cutoff, *np.transpose([TIGHT_RAMP, USUAL_RAMP]))
+    return np.clip((end - np.nan_to_num(np.abs(scores), nan=np.inf)) / (end - cutoff), 0, 1)
+
+
 def median_scale(residuals: Floats, fitted: Ints | int = 0) -> Floats:
     """The median absolute residual, passing over the `fitted` ones that a fit can zero."""
     sizes = np.sort(np.abs(residuals), axis=-1)

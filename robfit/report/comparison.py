@@ -41,7 +41,7 @@ class Column:
         columns = {"estimate": estimate} | {name: centred * each for name, each in tests.items()}
         settings = {
             "Response": design.response,
-            "Family": "Multinomial" if model.family.classes else type(model.family).__name__,
+            "Family": model.family.name,
             "Loss": type(model.settings.loss).__name__.replace("TailW", "Tail-w"),
             "Penalty": model.settings.penalty.label.partition(" (")[0],
             "Clusters": f"{wald.clusters:,}" if wald.clusters else "",

@@ -10,7 +10,6 @@ from robfit.design.encoder import FormulaEncoder
 from robfit.design.values import label
 from robfit.estimate.record import Estimate
 from robfit.inference.outliers import KINDS, Outliers, r_squared
-from robfit.objective.coupled import CoupledFamily
 from robfit.report.concerns import concerns
 from robfit.report.wording import counted, some
 from robfit.sparsity import Stored, column
@@ -50,15 +49,10 @@ def _goodness(design: Design, estimate: Estimate, flagged: Bools) -> str:
         explained = f"   {name}: {round(share, 2) + 0:.2f}" if np.isfinite(share) else ""
         return f"Residual scale: {family.scale:.4g} on {rows}{explained}"
     deviance = 2 * estimate.datafit.losses(estimate.eta).sum()
-    name = "Robust quasi-deviance" if robust else "Deviance"
+    name = family.robust_deviance if robust else "Deviance"
     fitted = counted(len(estimate.selected) * family.dimensions, "coefficient")
-    dispersion = f"   Dispersion: {family.scale**2:.4g}" if family.has_scale else ""
-    if isinstance(family, CoupledFamily):
-        name, dispersion = (
-            name.replace("quasi-", ""),
-            f"   {family.remarks(estimate.sample, estimate.eta)}",
-        )
-    return f"{name}: {deviance:.5g} with {fitted} on {rows}{dispersion}"
+    remarks = family.remarks(estimate.sample, estimate.eta)
+    return f"{name}: {deviance:.5g} with {fitted} on {rows}   {remarks}".rstrip()
 
 
 def _cells(cells: pd.DataFrame) -> str:

@@ -18,6 +18,7 @@ from robfit.model.frequencies import repeated
 from robfit.model.refit import Refitter
 from robfit.options import Options
 from robfit.parallel import Progress, numerics, run_tasks, task_seeds
+from robfit.sparsity import dense
 from robfit.tuning.automatic import Automatic
 from robfit.tuning.ebic import EBIC
 
@@ -180,7 +181,8 @@ class _Bootstrap:
 def _added(step: OneStep, data: Data, columns: Ints) -> Floats:
     """Each column's one-step estimate if it alone joined the fit; NaN if the fit spans it."""
     exact = np.full(len(columns), not step.datafit.loss.robust)
-    x, outlying = bounded(data.x[:, columns - 1], data.intercept, exact)
+    given = dense(data.x[:, columns - 1])
+    outlying = given != (x := dense(bounded(given, data.intercept, exact)))
     x = (x - np.median(x, axis=0) * data.intercept).T
     unit = np.abs(x).max(axis=1, keepdims=True)
     x = np.where(outlying.T, 0, x / unit)

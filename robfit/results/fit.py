@@ -49,10 +49,10 @@ from robfit.results.arguments import (
     named_columns,
     settings_for,
 )
+from robfit.results.influence import columns_read, influence_at
 from robfit.results.path import Path
 from robfit.results.rows import (
     checked_interval,
-    checked_sample,
     checked_type,
     errors_on_scale,
     mean_bounds,
@@ -69,7 +69,7 @@ from robfit.results.rows import (
 from robfit.results.saved import Result
 from robfit.results.stability import Stability
 from robfit.screen.new_rows import NewGaps
-from robfit.sparsity import Stored, dense
+from robfit.sparsity import Stored
 from robfit.storage import archive, record
 lazy from robfit.report import plots
 
@@ -817,36 +817,13 @@ class Fit(Result):
             values, index = expansion.at_data(), self._design.index
         else:
             refuse_with_effects(self._design, "influence")
-            values, index = self._influence_at(expansion, newdata, weights, offset)
+            columns = columns_read(self._estimate, expansion)
+            rows = self._rows(newdata, columns, offset, response=True)
+            given = self._prior(newdata, rows, weights), strata_of(self._design, newdata, "raise")
+            values = influence_at(self._design, self._estimate, expansion, rows, *given)
+            index = rows.index
         names = self.family.named(self._names[self.family.repeated(expansion.basis.numbers)])
         return pd.DataFrame(expansion.basis.to_data(values), index, names)
-
-    def _influence_at(
-        self, expansion: Expansion, newdata: Any, weights: Any, offset: Any
-    ) -> tuple[Floats, pd.Index]:
-        """In the expansion's basis; NaN for a point that lacks a value."""
-        design, estimate = self._design, self._estimate
-        weigher = getattr(estimate.datafit.sample, "weigher", None)
-        columns = expansion.basis.slopes if weigher is None else np.arange(len(design.names))
-        if estimate.spread is not None:
-            columns = np.union1d(columns, estimate.spread.columns)
-        given = self._rows(newdata, columns, offset, response=True)
-        given, prior = replace(given, x=dense(given.x)), self._prior(newdata, given, weights)
-        assert given.y is not None
-        known = ~np.isnan(np.column_stack([given.x, given.y, given.offset, prior])).any(axis=1)
-        if (strata := strata_of(design, newdata, "raise")) is not None:
-            known &= strata >= 0
-            strata = strata[known]
-        values = np.full((len(prior), len(expansion.basis.numbers) * expansion.basis.depth), np.nan)
-        if known.any():
-            rows = NewRows(given.x[known], given.offset[known], given.index[known], given.y[known])
-            sample = checked_sample(design, estimate.datafit.family, rows, prior[known], strata)
-            sample = sample if weigher is None else weigher.applied(sample, rows.x)
-            if estimate.spread is not None:
-                sample = replace(sample, spread=estimate.spread(rows.x, columns))
-            eta = estimate.coef.predict(rows.x, columns) + rows.offset
-            values[known] = expansion.at_new(expansion.basis.rows(rows.x, columns), eta, sample)
-        return values, given.index
 
     @numerics()
     def diagnostics(self) -> pd.Series:
@@ -956,10 +933,8 @@ class Fit(Result):
         options, size = self._model.settings, len(self._model.coef.support)
         formula = " ".join((self.formula or f"{self._design.response} ~ X").split())
         formula = formula if len(formula) <= 40 else formula[:37] + "..."
-        parts = (options.family, options.loss, options.penalty)
-        kinds = ", ".join(part.__class__.__name__ for part in parts).replace(
-            "TwoClasses", "Multinomial"
-        )
+        names = (type(part).__name__ for part in (options.loss, options.penalty))
+        kinds = ", ".join([options.family.name, *names])
         return (
             f"<robfit.Fit: {formula}; {kinds}; {size:,} of {len(self._design.names):,} columns, "
             f"{self.nobs:,} rows, lambda = {self.lam:.4g}>"
@@ -1059,6 +1034,7 @@ class Fit(Result):
         return super()._state() if has_rows else self._state_without_rows()
 
     def _state_without_rows(self) -> dict[str, Any]:
+        refused = {"interval", "forecast"} & self.family.refusals.keys()
         return {
             "call": self._call.without_rows(),
             "design": self._design.without_rows(),
@@ -1067,7 +1043,7 @@ class Fit(Result):
             "term_tests": self._term_tests if self._sandwich.has_matrix else {},
             "goodness": self._goodness,
             "means": self._means,
-            "forecast": None if self.family.coupled else self._forecast.without_rows(),
+            "forecast": None if refused else self._forecast.without_rows(),
             "description": self._description,
             "gaps": self._gaps,
         }

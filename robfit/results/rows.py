@@ -17,9 +17,8 @@ from robfit.estimate.record import Model
 from robfit.inference.covariance import Wald
 from robfit.inference.terms import term_errors, term_parts
 from robfit.objective.coupled import Cox
-from robfit.objective.families import Family, Response
+from robfit.objective.families import Family
 from robfit.objective.glm import Binomial, QuasiBinomial
-from robfit.objective.sample import Sample
 from robfit.screen.new_rows import NewGaps
 from robfit.sizes import require_size
 
@@ -179,21 +178,6 @@ def mean_bounds(family: Family, lower: Floats, upper: Floats) -> tuple[Floats, F
     ]
     known = family.has_mean(lower) | family.has_mean(upper)
     return np.where(known, np.minimum(*means), np.nan), np.where(known, np.maximum(*means), np.nan)
-
-
-def checked_sample(
-    design: Design, family: Family, rows: NewRows, weights: Floats, strata: Ints | None
-) -> Sample:
-    """Complete new rows as a Sample. They are checked beside the fit's, which hold every class."""
-    assert rows.y is not None
-    labels = np.append(np.asarray(rows.index, dtype=object), np.asarray(design.index, dtype=object))
-    values, both = np.concatenate([rows.y, design.y]), np.append(weights, design.weights)
-    if design.strata is not None and strata is not None:
-        strata = np.append(strata, design.strata.codes[0])
-    response = Response(values, both, design.response, design.y_levels, labels, strata)
-    return family.sample(response, np.append(rows.offset, design.offset)).take(
-        np.arange(len(weights))
-    )
 
 
 def checked_interval(interval: Any, kind: str, family: Family, se: Any, weights: Any) -> str | None:

@@ -48,7 +48,7 @@ class SmoothSolver(Solver):
         self._all_count = self._counted.all()
         self._damping = self._daring = 0.0
         self._longest = np.inf  # under a convex loss
-        if not datafit.loss.convex or (datafit.loss.robust and not datafit.family.linear):
+        if not datafit.convex or (datafit.loss.robust and not datafit.family.linear):
             self._longest = datafit.family.scale / np.sqrt(np.abs(self._curvature).max() + 1e-300)
         self._typical = np.abs(self.score).sum() * self._per_row
         sizes = np.abs(self.eta)
@@ -179,7 +179,7 @@ class SmoothSolver(Solver):
         if not datafit.family.linear:
             leaps = np.abs(eta - self.eta) / (_LONGEST_LEAP + np.abs(self.eta))
             return float(1 / leaps.max(where=self._counted, initial=1))
-        if datafit.loss.convex:
+        if datafit.convex:
             return 1.0
         slopes = np.abs(work.coef).max(where=work.columns > 0, initial=0)
         limit = _LONGEST_LEAP * datafit.family.scale + slopes

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.special import logsumexp
 
 from robfit.arrays import Bools, Floats, Ints
 from robfit.solvers.normal import NormalModel, Posterior
@@ -113,16 +112,20 @@ def _updated(prior: Prior, posterior: Posterior) -> tuple[Prior, float, Floats]:
     logs = -(depth * np.log(total) + squares / total) / 2
     grouped = len(prior.starts) < len(squares)
     logs = np.add.reduceat(logs, prior.starts, axis=1) if grouped else logs
-    likelihood, shares = np.exp(logs - logs.max(axis=0)), prior.shares
+    top = logs.max(axis=0)
+    likelihood, shares = np.exp(logs - top), prior.shares
     for _ in range(_SHARE_STEPS):
         counts = shares * (likelihood @ (1 / (shares @ likelihood))) + _PSEUDO_COUNT
         shares = counts / counts.sum()
     member = shares[:, None] * likelihood
-    member /= member.sum(axis=0)
+    member /= (marginal := member.sum(axis=0))
     if grouped:
         member = np.repeat(member, np.diff(prior.starts, append=len(squares)), axis=1)
-    kept = components / total
-    first, second = np.sum(member * kept, axis=0), np.sum(member * kept**2, axis=0)
+    kept = np.divide(components, total, out=components)
+    first, second = (
+        np.einsum("kj,kj->j", member, kept),
+        np.einsum("kj,kj,kj->j", member, kept, kept),
+    )
     tilted = first * error + np.maximum(second - first**2, 0) * squares / depth
     # Wider sites would let correlated columns run away together.
     site = np.maximum(1 / tilted - 1 / error, np.maximum(1 / first - 1, 1e-15) / error / _WIDEST)
@@ -134,7 +137,7 @@ def _updated(prior: Prior, posterior: Posterior) -> tuple[Prior, float, Floats]:
         1 / damped,
     )
     exact = prior.variance.copy()
-    exact[at] = 1 / np.maximum(1 / tilted - 1 / error, 1 / components[-1])
+    exact[at] = 1 / np.maximum(1 / tilted - 1 / error, 1 / (prior.components[-1] * prior.sizes))
     sites = np.sum(np.log(error + variance) + (seen - mean) ** 2 / (error + variance))
-    correction = -2 * logsumexp(logs, axis=0, b=shares[:, None]).sum() - sites
+    correction = -2 * np.sum(top + np.log(marginal)) - sites
     return replace(prior, shares=shares, mean=means, variance=variances), float(correction), exact

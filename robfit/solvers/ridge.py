@@ -6,6 +6,7 @@ under the start's weights, and nearly so under the fit's: one decomposition serv
 """
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import eigh
@@ -77,6 +78,23 @@ class RotatedSolver(Solver):
         if wide:
             return axes * (np.sqrt(n) / root), ridges
         return axes * root * np.sqrt(ridges)[:, None] @ matrix.block(ridged), ridges
+
+    @cached_property
+    def _products(self) -> tuple[Floats, Floats, Floats]:
+        """The free columns, their weighted products with the components, and the latter squared."""
+        free = self.columns.matrix.block(self._free)
+        return free, free * self._weights @ self._axes.T, np.square(self._axes)
+
+    def reach(self, curvature: Floats, lam: float) -> tuple[Floats, Floats]:
+        """The rotation's weights at the size of this curvature, and under those z' H^-1 z.
+
+        H is diagonal but for the free columns, whose part comes from its Schur complement.
+        """
+        (free, cross, squares), size = self._products, curvature.sum() / self._weights.sum()
+        inverse = 1 / (size * len(curvature) + lam * self.datafit.total * self._ridges)
+        left = free - size * cross * inverse @ self._axes
+        own = np.linalg.pinv(left * (weights := size * self._weights) @ free.T) @ left
+        return weights, inverse @ squares + np.einsum("ji,ji->i", left, own)
 
     def restart(self, solution: Solution) -> None:
         coef, n = solution.dense(len(self._all)), len(self._weights)

@@ -169,9 +169,7 @@ def _fitted_to(data: Data, settings: Settings, start: Start, family: Family, kep
     refitter = refitter_for(data, _columns(data, start), weights)
     precision = 1e-3 if data.factors.any() else 1e-9
     first = _weighted_fit(data, settings, family, kept, refitter)
-    held = Reweighting(data.sample, settings, refitter, kept == 0, precision).held(
-        first, family, kept
-    )
+    held = Reweighting(data, settings, refitter, kept == 0, precision).held(first, family, kept)
     return Start(held.fit, held.family, weights, start.trusted | (kept > 0), kept=kept, firm=True)
 
 

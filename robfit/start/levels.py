@@ -17,11 +17,11 @@ _GLANCE = 200  # rows that tell a factor from a continuous term
 def with_lost_levels(data: Data, settings: Settings, start: Start) -> Start:
     if not (settings.loss.robust and start.family.linear):
         return start
-    coef = centred_levels(data, start)
+    coef = _centred_levels(data, start)
     return start if coef is start.fit.coef else refine(data, settings, coef, start.family)
 
 
-def centred_levels(data: Data, start: Start) -> Solution:
+def _centred_levels(data: Data, start: Start) -> Solution:
     """A linear start's coefficients, with each such level moved to the median of its rows."""
     coef, rejected = start.fit.coef, start.weights < 0.1 * data.sample.weights
     if not data.intercept or rejected.sum() < _LEAST_ROWS:

@@ -56,7 +56,7 @@ def searched_part(
     Those are numbered as in a Solution, and each is a term of its own.
     """
     (n, p), factors = data.x.shape, large_factors(data)
-    open_columns = np.setdiff1d(np.arange(1, p + 1), [j for f in factors for j in f.columns])
+    open_columns = np.delete(np.arange(p + 1), [0, *(*f.columns for f in factors)])
     free = np.isin(open_columns, data.free)
     size = max(size, 10 * (int(free.sum()) + data.intercept))
     if not (factors or (issparse(data.x) and not free.all() and _is_unwieldy(data.x))):
@@ -102,7 +102,8 @@ def with_large_factors(
     `coef` was found without them. The search is repeated on what their medians leave of y and of
     the full columns, but for the rows that are those medians.
     """
-    factors = large_factors(data) if settings.family.linear else []
+    if not (factors := large_factors(data) if settings.family.linear else []):
+        return coef
     sample, y = data.sample, data.sample.y - data.sample.offset
     residuals = y - coef.predict(data.x)
     factors = [f for f in factors if f.free or _explains(f, residuals, sample.weights)]

@@ -25,7 +25,7 @@ from robfit.start.concentration import scaled_residuals
 from robfit.start.criterion import far_out
 from robfit.start.extremes import saturating_rows
 from robfit.start.held_out import Judged
-from robfit.start.mixture import mixed
+from robfit.start.mixture import MixtureReweighting
 from robfit.start.reweighting import Reweighting
 
 MOST_ALTERNATIONS = 100
@@ -78,7 +78,6 @@ def refine(
 ) -> Start:
     """Refit the terms of `coef` and estimate the dispersion in turn, until both stand still."""
     loss, sample = refining_loss(settings), data.sample
-    settings = replace(settings, family=family) if family.coupled else settings  # its baseline
     columns = np.union1d(data.whole_groups(coef.support), data.free)
     coef = data.feasible(coef)
     eta = coef.predict(data.x) + sample.offset
@@ -86,15 +85,15 @@ def refine(
     # A saturating cell tells a GLM nothing but a sign. Demeaned columns were judged beforehand.
     if loss.robust and not family.linear and data.groups is None:
         trusted = near = ~saturating_rows(data.x, columns)
-    weights = near * row_weights(data, settings, eta, len(columns) + 1)
+    weights = near * row_weights(data, replace(settings, family=family), eta, len(columns) + 1)
     refitter = refitter_for(data, columns, weights)
     fit, precision = Refit(coef, eta, refitter.rank), 1e-3 if rough or data.factors.any() else 1e-9
     if isinstance(loss, TailWeighted):
         suspect = outlying_rows(data, fit, weights, dummies=False)
         suspect, sample = suspect | ~near, replace(sample, leverage=sample.leverage * near)
-        reweighting = Reweighting(sample, settings, refitter, suspect & ~suspect.all(), precision)
-        verdict = replace(reweighting, allowed=data.sample.leverage > 0).run(fit, family)
-        verdict = mixed(data, reweighting, verdict)
+        kind = MixtureReweighting if family.coupled else Reweighting
+        given = replace(data, sample=sample), settings, refitter, suspect & ~suspect.all()
+        verdict = kind(*given, precision, allowed=data.sample.leverage > 0).run(fit, family)
         weights = near * sample.weights * sample.copies * verdict.kept
         return Start(verdict.fit, verdict.family, weights, near, kept=verdict.kept)
     guarded = not (family.linear or loss.convex)

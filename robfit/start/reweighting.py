@@ -5,17 +5,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from robfit.arrays import Bools, Floats
+from robfit.model.data import Data
 from robfit.model.refit import Refit, Refitter
 from robfit.model.settings import Settings
 from robfit.objective.datafits import datafit_for
 from robfit.objective.families import Family
-from robfit.objective.glm.surprise import WeighedFamily, bulk, ramp
+from robfit.objective.glm.surprise import WeighedFamily, bulk
 from robfit.objective.sample import Sample
-from robfit.objective.scales import TIGHT_RAMP
+from robfit.objective.scales import TIGHT_RAMP, ramp
 from robfit.solvers.base import ON_PATH
 
 _MOST_TURNS, _MOST_VERDICTS = 100, 15  # after the latter the weights stand, lest they cycle
-_REJECTION = 13.0  # in deviance: what a rejected label costs, as one of the chance 0.15% does
+REJECTION = 13.0  # in deviance: what a rejected label costs, as one of the chance 0.15% does
 
 
 @dataclass(frozen=True)
@@ -61,12 +62,16 @@ def dispersed(
 
 @dataclass(frozen=True)
 class Reweighting:
-    sample: Sample
+    data: Data
     settings: Settings
     refitter: Refitter
     suspect: Bools
     precision: float
     allowed: Floats | Bools | bool = True  # False for rows that have been left out beforehand
+
+    @property
+    def sample(self) -> Sample:
+        return self.data.sample
 
     def run(self, fit: Refit, family: Family) -> Verdict:
         """Set out from the rows nearest to the fit, and widen until a gap is met or all are in.
@@ -78,8 +83,6 @@ class Reweighting:
         if family.scale_range()[1] > 1 or not family.separable:
             sizes = np.abs(family.deviance_residuals(sample, fit.eta))
             return self._alternated(fit, family, bulk(sample, sizes, ordinary).astype(float))
-        if family.coupled:  # the mixture test follows, and loses fewer good rows
-            return self._of_labels(fit, family)
         verdict = replace(self, allowed=self.allowed * ordinary)._of_labels(fit, family)
         fit, family, kept = verdict.fit, verdict.family, verdict.kept
         heard = judged(family, sample, fit.eta, kept, self.suspect, fit.rank)[1] * self.suspect
@@ -94,17 +97,17 @@ class Reweighting:
 
         So the fit that sets out from all the rows stands unless it is clearly worse.
         """
-        sample, ordinary = self.sample, ~self.suspect
-        first = ordinary.astype(float)
-        if family.coupled:  # improbable rows could make each other probable
-            first *= ramp(family.normal_scores(sample, fit.eta), TIGHT_RAMP[0])
-        narrow = self._alternated(fit, family, first)
+        ordinary, narrow = ~self.suspect, self._alternated(fit, family, self._first(fit, family))
         if narrow.kept[ordinary].min() == 1:
             return narrow
         refit = self._refit(narrow.fit, narrow.family, ordinary.astype(float))
         return min(
             self._alternated(refit, family, ordinary.astype(float)), narrow, key=self._deviance
         )
+
+    def _first(self, fit: Refit, family: Family) -> Floats:
+        """The labels' weights from which the narrower fit sets out."""
+        return (~self.suspect).astype(float)
 
     def held(self, fit: Refit, family: Family, kept: Floats) -> Verdict:
         """The fit, the dispersion and the law, at weights that are given."""
@@ -116,13 +119,8 @@ class Reweighting:
         )
 
     def _deviance(self, verdict: Verdict) -> float:
-        if verdict.family.coupled:  # its rows have no deviances of their own to cap
-            rejected = _REJECTION * float(np.sum((1 - verdict.kept) * ~self.suspect))
-            return rejected + verdict.family.total_deviance(
-                self.sample, verdict.fit.eta, verdict.kept
-            )
         squares = np.square(verdict.family.deviance_residuals(self.sample, verdict.fit.eta))
-        return float(np.fmin(squares, _REJECTION)[~self.suspect].sum())
+        return float(np.fmin(squares, REJECTION)[~self.suspect].sum())
 
     def _refit(self, fit: Refit, family: Family, kept: Floats) -> Refit:
         datafit = datafit_for(family, self.settings.loss, replace(self.sample, kept=kept))

@@ -10,7 +10,6 @@ from robfit.model.data import Data
 from robfit.model.settings import Settings
 from robfit.model.spread import Spread
 from robfit.objective.families import fits_exactly
-from robfit.start.levels import centred_levels
 from robfit.start.refinement import Start, refine, with_spread
 
 _SPREAD_ROUNDS = 2
@@ -21,7 +20,7 @@ def uneven(data: Data, settings: Settings, start: Start) -> Start:
     if not _adapts(data, settings, start):
         return start
     for _ in range(_SPREAD_ROUNDS):
-        coef, eta = _two_sided(data, start)
+        coef, eta = start.fit.coef, start.fit.eta
         if (spread := spread_of(data, settings, start, coef, eta)) is None:
             break
         spreading = with_spread(data, replace(start, spread=spread))
@@ -43,11 +42,3 @@ def spread_of(
 def _adapts(data: Data, settings: Settings, start: Start) -> bool:
     free = settings.adaptive_loss and start.family.linear and settings.scale is None
     return free and not fits_exactly(start.family, data.sample)
-
-
-def _two_sided(data: Data, start: Start) -> tuple[Solution, Floats]:
-    """In a noisy level the start follows whichever few rows happen to agree: take its median."""
-    coef = centred_levels(data, start)
-    return coef, start.fit.eta if coef is start.fit.coef else coef.predict(
-        data.x
-    ) + data.sample.offset

@@ -1,6 +1,6 @@
 """Cross-validation with a bounded prediction loss."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -14,10 +14,12 @@ from robfit.model.data import Data
 from robfit.model.settings import Settings
 from robfit.start.refinement import Start
 from robfit.tuning.adaptive import penalized_problem
-from robfit.tuning.folds import OVERFIT, Folds
+from robfit.tuning.folds import Folds
+from robfit.tuning.leave_one_out import LeaveOneOut
 from robfit.tuning.rules import Choice, Rule
 from robfit.tuning.tracing import GRID_SIZE, Tracer
 
+_USUAL_FOLDS = 10
 _EXTENSION, _MOST_EXTENSIONS = 50, 4  # lambdas added when the minimum is at the end of the grid
 _FEW = 200  # coefficients that cost little; beyond them the folds go on only while it may pay
 _RISEN = 2.0  # standard errors above the least error
@@ -27,14 +29,14 @@ _RISEN = 2.0  # standard errors above the least error
 class CV(Rule):
     """Cross-validation in which no held-out row can cost more than an outlier at the cutoff.
 
-    Each fold finds its own start. If those predict their held-out rows with a scale over 1.2 times
-    that of the whole data's start, the fit takes the larger scale. Folds are stratified by class
-    for the binomial family.
+    Each fold finds its own start. Folds are stratified by class for the binomial family.
 
     Parameters
     ----------
-    folds : int, str or array
-        The number of folds, or each row's fold as a column's name or an array.
+    folds : int, str or array, optional
+        The number of folds, or each row's fold as a column's name or an array. The default is 10.
+        But on 100,000 cells or more, a linear ridge leaves out each row by one Newton step from
+        the whole fit, and so do the lasso and the elastic net if there are 20 rows a column.
     groups : str or array, optional
         Rows of one group stay in one fold. By default these are the fit's clusters: of two ways,
         the first.
@@ -50,25 +52,31 @@ class CV(Rule):
     True
     """
 
-    folds: Any = 10
+    folds: Any = None
     groups: Any = None
     rule: str = "min"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "rule", one_of("rule", self.rule, ("min", "1se")))
         if self._counted:
-            require_number("folds", self.folds, 2, ends="[)", whole=True)
+            require_number("folds", self._count, 2, ends="[)", whole=True)
         elif self.groups is not None:
             raise InputError("CV takes each row's fold or each row's group: give only one of them.")
 
     @property
     def _counted(self) -> bool:
-        return isinstance(self.folds, Real)
+        return isinstance(self._count, Real)
+
+    @property
+    def _count(self) -> Any:
+        return _USUAL_FOLDS if self.folds is None else self.folds
 
     @property
     def label(self) -> str:
-        folds = f"{self.folds}-fold " if self._counted else ""
-        return f"by {folds}cross-validation" + (" (one-SE rule)" if self.rule == "1se" else "")
+        return self._label(f"{self._count}-fold " if self._counted else "")
+
+    def _label(self, kind: str) -> str:
+        return f"by {kind}cross-validation" + (" (one-SE rule)" if self.rule == "1se" else "")
 
     def units(self, design: Design, frame: Any) -> Ints | None:
         argument, given = ("groups", self.groups) if self._counted else ("folds", self.folds)
@@ -77,13 +85,9 @@ class CV(Rule):
         )
 
     def choose(self, data: Data, settings: Settings, start: Start) -> Choice:
-        """With few rows a start overfits: the folds' starts show by how much its scale is short."""
         problem = penalized_problem(data, settings, start)
-        folds = Folds(problem, self._assigned(data, settings))
-        estimated = settings.family.linear and settings.loss.robust and settings.scale is None
-        if estimated and (scale := folds.held_out_scale()) > OVERFIT * start.family.scale:
-            start = replace(start, family=replace(start.family, scale=scale))
-            problem = penalized_problem(data, settings, start)
+        single = self.folds is None and LeaveOneOut.suits(problem)
+        folds = LeaveOneOut() if single else Folds(problem, self._assigned(data, settings))
         tracer, size = Tracer(problem), GRID_SIZE
         for _ in range(_MOST_EXTENSIONS + 1):
             error, se = _until_risen(folds, tracer, grid := tracer.grid(size, spanning=GRID_SIZE))
@@ -99,7 +103,9 @@ class CV(Rule):
             size += _EXTENSION
         if self.rule == "1se":
             best = int(np.argmax(error <= error[best] + se[best]))
-        return Choice.among(problem, tracer.trace(grid[: len(error)]), best, self.label, error, se)
+        label = self._label("approximate leave-one-out ") if single else self.label
+        solutions = folds.solutions(tracer, grid[: len(error)])
+        return Choice.among(problem, solutions, best, label, error, se)
 
     def _assigned(self, data: Data, settings: Settings) -> Ints:
         """Each row's fold."""
@@ -116,7 +122,7 @@ class CV(Rule):
             # Deal the units out in random order within each stratum.
             shuffled = np.random.default_rng(settings.seed).permutation(count)
             order = np.lexsort((shuffled, np.bincount(units, strata) / np.bincount(units)))
-            fold_of = (np.argsort(order) % self.folds)[units]
+            fold_of = (np.argsort(order) % self._count)[units]
         for fold in range(fold_of.max() + 1):
             if len(np.unique(strata[fold_of != fold])) < len(np.unique(strata)):
                 raise InputError(
@@ -126,7 +132,7 @@ class CV(Rule):
         return fold_of
 
 
-def _until_risen(folds: Folds, tracer: Tracer, grid: Floats) -> tuple[Floats, Floats]:
+def _until_risen(folds: Folds | LeaveOneOut, tracer: Tracer, grid: Floats) -> tuple[Floats, Floats]:
     """The errors and their standard errors, without the dear end of a path that is overfitting."""
     most = _FEW if tracer.problem.settings.penalty.selects else np.inf
     while True:

@@ -1,7 +1,7 @@
 """Everything that stays fixed along the path: the scale, the weights and the standardization."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -34,6 +34,7 @@ class Problem:
     columns: Columns
     shrinkage: Shrinkage
     spreads: Floats | float = 1.0  # by group: the SD of a column that is not centred
+    _last: dict[bytes, Refitter] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, data: Data, settings: Settings, start: Start) -> Self:
@@ -110,7 +111,11 @@ class Problem:
         return solver
 
     def refitter(self, columns: Ints) -> Refitter:
-        return Refitter(self.data, columns, self.start.weights)
+        """The last one is kept, as the chosen terms are refitted several times."""
+        if (key := columns.tobytes()) not in self._last:
+            self._last.clear()
+            self._last[key] = Refitter(self.data, columns, self.start.weights)
+        return self._last[key]
 
     def refit(self, coef: Solution, tolerance: float = EXACT, stabilized: bool = False) -> Refit:
         """The fit without the penalty on the support of `coef`, in the data's units.

@@ -37,14 +37,14 @@ class Tracer:
     ) -> None:
         self.problem, self._tolerance = problem, tolerance
         self._start = problem.columns.from_data(problem.start.fit.coef)
-        self._solver, self.ends = problem.solver(problem.start.fit.coef, path=True), ends
+        self.solver, self.ends = problem.solver(problem.start.fit.coef, path=True), ends
         shrinkage = problem.shrinkage
         self.penalized = ~shrinkage.free & ~shrinkage.barred & (problem.columns.ranks > 0)
         n, p = problem.data.x.shape
         if not self.penalized.any():
             self.top = self.start_lam = self.bottom = 1.0
         elif problem.settings.penalty.selects:
-            self.start_lam = self._entry_level(self._solver, self._start) * _MARGIN
+            self.start_lam = self._entry_level(self.solver, self._start) * _MARGIN
             faintest, self.top = self.ends = ends or self._ends()
             if len(self.terms(self._start)) < self.penalized.sum():
                 # At a level that is 0 but for rounding, a term that gains nothing could enter.
@@ -53,7 +53,7 @@ class Tracer:
             usual = self.top * (0.05 if p >= n else 0.001)
             self.bottom = min(usual, self.start_lam / 2) if self.start_lam else usual
         else:
-            steepness = problem.datafit.irls_weights(self._solver.eta).sum() / problem.datafit.total
+            steepness = problem.datafit.irls_weights(self.solver.eta).sum() / problem.datafit.total
             self.top = float(1e3 * steepness / np.median(shrinkage.scales[self.penalized, RIDGE]))
             self.start_lam = self.bottom = self.top * 1e-6
 
@@ -71,7 +71,7 @@ class Tracer:
 
     def _ends(self) -> tuple[float, float]:
         """The faintest lambda that counts, and roughly the smallest at which any fit is empty."""
-        problem, solver = self.problem, self._solver
+        problem, solver = self.problem, self.solver
         factors = np.where(problem.shrinkage.free[1:], 0, np.inf)
         free = problem.with_factors(factors).solver(problem.start.fit.coef)
         lam = self._entry_level(free, free.solve(0, self._tolerance)) * (1 + 1e-6)
@@ -91,7 +91,7 @@ class Tracer:
         The fit must keep the start's rows, or a bounded loss would follow a few of them all the way
         down. It should keep most of the start's terms too, unless that lets in many others.
         """
-        solver, wanted, highest = self._solver, self.terms(self._start), None
+        solver, wanted, highest = self.solver, self.terms(self._start), None
         rows = self._rows_kept(self.problem.start.fit.eta)
         for lam in self.start_lam * 0.7 ** np.arange(12 if self.start_lam and len(wanted) else 0):
             solver.restart(self._start)
@@ -118,12 +118,12 @@ class Tracer:
 
     def walk(self, lams: Iterable[float], origin: Solution | None = None) -> Iterator[Solution]:
         """Solve at each lambda in turn, setting out from `origin` or the start."""
-        self._solver.restart(origin or self._start)
+        self.solver.restart(origin or self._start)
         return map(self.onward, lams)
 
     def onward(self, lam: float) -> Solution:
         """Solve from where the last solution stands."""
-        return self._solver.solve(lam, self._tolerance)
+        return self.solver.solve(lam, self._tolerance)
 
     def split(self, grid: Floats) -> int:
         """How many of a falling grid's lambdas are traced upwards from `start_lam`."""

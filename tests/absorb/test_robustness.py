@@ -88,3 +88,25 @@ def test_workers_and_firms_that_few_moves_link():
     m = robfit.fit("y ~ x | w + f", pd.DataFrame({"y": y, "x": x, "w": worker, "f": firm}))
     assert m.converged
     assert_allclose([m.coef["x"], m.scale], 1, atol=0.07)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_quarter_of_wrong_responses_in_groups_of_four(seed):
+    rng, g = np.random.default_rng(seed), np.arange(600) // 4
+    x, beta = rng.normal(size=(600, 4)) + 1.5 * rng.normal(size=(600, 1)), np.array([3, -3, 2, -2])
+    y = x @ beta + rng.normal(size=150)[g] + 0.5 * rng.normal(size=600)
+    y += 12 * (rng.random(600) < 0.25)
+    m = robfit.fit("y ~ . | g", pd.DataFrame(x).add_prefix("x").assign(y=y, g=g))
+    assert np.linalg.norm(m.coef - beta) < 0.2
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_bad_leverage_among_correlated_strong_effects_in_small_groups(seed):
+    rng, g = np.random.default_rng(seed), np.arange(600) // (3, 4)[seed % 2]
+    x = rng.normal(size=(600, 10)) + 1.5 * rng.normal(size=(600, 1))
+    x += 3 * rng.normal(size=(300, 10))[g]
+    beta, bad = np.array([3, -3, 2, -2, 1, -1, 0, 0, 0, 0]), rng.random(600) < 0.12
+    y = x @ beta + rng.normal(size=300)[g] + 0.5 * rng.normal(size=600)
+    x[bad, 0] += 4
+    m = robfit.fit("y ~ . | g", pd.DataFrame(x).add_prefix("x").assign(y=y, g=g))
+    assert np.linalg.norm(m.coef - beta) < 0.3

@@ -64,3 +64,12 @@ def test_scales_are_consistent_and_resist_outliers(scale):
 def test_impossible_settings_are_refused(make):
     with pytest.raises(robfit.InputError):
         make()
+
+
+@pytest.mark.parametrize("loss", [robfit.Huber(), robfit.Tukey(c=3)])
+def test_compiled_derivatives_are_those_of_the_formulas(loss):
+    y, size = np.array([-1e100, -7, -2, -0.0, 0.4, 1.2, 5, np.nan]), np.arange(1.0, 9)
+    eta, rate = np.full(8, 0.1), np.full(8, 0.7)
+    u = (y - eta) * rate
+    expected = size * loss.psi(u), size * rate * loss.psi_prime(u)
+    np.testing.assert_allclose(loss.derivatives(y, eta, rate, size), expected, rtol=1e-13)

@@ -16,11 +16,8 @@ from robfit.parallel import numerics, run_tasks, task_seeds
 from tests.support import resample_tasks as tasks
 from tests.support.resample_data import everything, linear_fit
 
-forks = pytest.mark.filterwarnings("ignore:This process .* is multi-threaded:DeprecationWarning")
 
-
-@forks
-@pytest.mark.parametrize("backend", ["loky", "threading", "multiprocessing"])
+@pytest.mark.parametrize("backend", ["loky", "threading"])
 def test_results_are_identical_for_any_number_of_workers(backend):
     fit = linear_fit(0, n=60, p=150, outliers=5)
     with parallel_config(backend=backend):
@@ -28,13 +25,19 @@ def test_results_are_identical_for_any_number_of_workers(backend):
     np.testing.assert_array_equal(several, everything(fit, n_jobs=1))
 
 
-@forks
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_a_backend_that_cannot_stream_its_results(capsys, n_jobs):
     with parallel_config(backend="multiprocessing"):
         assert run_tasks(pow, 2, range(70), n_jobs, True, "powers") == [2**k for k in range(70)]
         assert run_tasks(pow, 2, [], n_jobs, False, "") == []
     assert "powers" in capsys.readouterr().err
+
+
+def test_a_pool_of_the_standard_library_gives_the_same_results():
+    fit = linear_fit(0, n=60, p=150, outliers=5)
+    with parallel_config(backend="multiprocessing"):
+        several = fit.stability(subsamples=6, n_jobs=2).frequencies
+    assert several.equals(fit.stability(subsamples=6).frequencies)
 
 
 def test_workers_map_one_writable_copy_of_the_design():

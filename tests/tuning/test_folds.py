@@ -1,6 +1,7 @@
 """What the folds spare themselves changes neither their honesty nor their errors."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import robfit
@@ -65,3 +66,39 @@ def test_a_path_that_overfits_ends_early_with_the_same_choice(monkeypatch):
     whole = robfit.fit_matrix(x, y, penalty="lasso", lam=robfit.CV(3))
     assert len(short.path.lams) < len(whole.path.lams) and short.lam == whole.lam
     np.testing.assert_allclose(resumed.path.criterion, whole.path.criterion, rtol=5e-3)
+
+
+@pytest.mark.parametrize(
+    ("shape", "penalty"), [((150, 700), "ridge"), ((2500, 40), "enet"), ((2500, 40), "ridge")]
+)
+def test_one_newton_step_gives_the_errors_of_refits_without_each_row(shape, penalty):
+    """Least squares with a ridge has them in closed form, on the columns that are active."""
+    rng, (n, p) = np.random.default_rng(0), shape
+    x = rng.normal(size=shape) + rng.normal(size=(n, 1))
+    y = x[:, :10].sum(axis=1) / 5 + rng.normal(size=n)
+    options = {"loss": "classical", "standardize": False}
+    m = robfit.fit_matrix(x, y, penalty=penalty, lam="cv", **options)
+    assert "approximate leave-one-out" in str(m.summary())
+    path, ridge = m.path, 1 if penalty == "ridge" else 0.5
+    for lam, coef, error in list(zip(path.lams, path.coef.to_numpy(), path.criterion, strict=True))[
+        ::9
+    ]:
+        z = np.c_[np.ones(n), x][:, coef != 0]
+        hessian = z.T @ z + n * lam * ridge * np.diag(np.arange(z.shape[1]) > 0)
+        hat = np.einsum("ij,ji->i", z, np.linalg.solve(hessian, z.T))
+        expected = np.mean(np.square((y - z @ coef[coef != 0]) / (1 - hat)))
+        assert error == pytest.approx(expected, rel=1e-5 if n < p else 0.3 * p / n)
+
+
+def test_leaving_rows_out_chooses_as_well_as_folds_beside_outliers_and_factors():
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame(rng.normal(size=(3000, 30))).add_prefix("x")
+    mean = frame @ rng.normal(0, 0.04, 30)
+    frame["g"] = rng.choice(list("abcdefghijkl"), 3000)
+    frame["y"] = mean + rng.normal(size=3000) + 20 * (np.arange(3000) < 300)
+    single, folds = (
+        robfit.fit("y ~ .", frame, penalty="enet", lam=robfit.CV(k)) for k in (None, 10)
+    )
+    assert "leave-one-out" in str(single.summary()) and "10-fold" in str(folds.summary())
+    errors = [np.mean(np.square(m.fitted - mean)) for m in (single, folds)]
+    assert errors[0] < 1.1 * errors[1]

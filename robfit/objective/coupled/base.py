@@ -13,6 +13,7 @@ from robfit.objective.datafit import DataFit
 from robfit.objective.glm.surprise import WeighedFamily
 from robfit.objective.losses import Loss, SmoothLoss, TailWeighted
 from robfit.objective.sample import Sample
+from robfit.sparsity import Stored, dense
 
 _ORDERED = 15.0  # no real risk lies so far from the median one in half of the rows
 
@@ -62,6 +63,7 @@ class CoupledFamily(WeighedFamily):
     """It has a likelihood in place of a mean and a variance for each row."""
 
     coupled = separable = True
+    robust_deviance = "Robust deviance"
     default_loss: ClassVar[SmoothLoss] = TailWeighted()
 
     @abstractmethod
@@ -78,10 +80,6 @@ class CoupledFamily(WeighedFamily):
     @abstractmethod
     def log_densities(self, sample: Sample, eta: Floats, kept: Floats) -> Floats:
         """Of each row's response, under the law of the kept rows."""
-
-    @abstractmethod
-    def remarks(self, sample: Sample, eta: Floats) -> str:
-        """How well the fit tells the rows apart, for the summary."""
 
     def typical_variance(self, eta: Floats) -> float:
         return 1.0
@@ -168,9 +166,15 @@ class CoupledFit(DataFit):
     def loglik(self, eta: Floats) -> float:
         return self.likelihood.saturated - float(self.at(eta).losses.sum())
 
-    def new_scores(self, eta: Floats, z: Floats, new: Sample) -> Floats:
-        """The `row_scores` of new rows, with their weights. eta and z have the fit's rows first."""
-        n = len(self.sample)
+    def expanded(self, eta: Floats, z: Stored) -> tuple[Stored, Floats, Stored, Floats]:
+        local, block, weights = self.at(eta), dense(z).T, self.likelihood.weights
+        pulls = np.where(weights[:, None] > 0, local.row_scores(block), 0)
+        return *local.factored(block), pulls, weights
+
+    def new_scores(self, own: tuple[Floats, Stored], eta: Floats, z: Floats, new: Sample) -> Floats:
+        """A new row is set against the fit's risk sets, in which it does not count."""
+        n, z = len(self.sample), np.vstack([dense(own[1]), z]).T
+        eta = np.concatenate([own[0], eta], axis=-1)
         kept = self.family.tail_weights(self.family.normal_scores(new, eta[..., n:]))
         both = replace(self.sample, kept=None).joined(new)
         likelihood = self.family.likelihood(both, np.append(self.likelihood.weights, 0 * kept))

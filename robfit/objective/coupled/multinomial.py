@@ -122,6 +122,9 @@ class Multinomial(CoupledFamily):
     def log_densities(self, sample: Sample, eta: Floats, kept: Floats) -> Floats:
         return self._own(sample, self.logs(eta))
 
+    def are_labels(self, y: Floats) -> bool:
+        return y.ndim == 1
+
     def strata(self, sample: Sample) -> Ints:
         return sample.y.astype(int)
 
@@ -196,6 +199,10 @@ class TwoClasses(Binomial):
     refusals: ClassVar[dict[str, str]] = {
         what: f'{why}, or family="binomial"' for what, why in _CLASSWISE.items()
     }
+
+    @property
+    def name(self) -> str:
+        return Multinomial.__name__
 
     @property
     def label(self) -> str:

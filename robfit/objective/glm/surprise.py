@@ -11,7 +11,7 @@ from robfit.objective.families import Family
 from robfit.objective.glm.shapes import Shape
 from robfit.objective.losses import SmoothLoss, TailWeighted
 from robfit.objective.sample import Sample
-from robfit.objective.scales import TIGHT_RAMP, USUAL_RAMP
+from robfit.objective.scales import TIGHT_RAMP, USUAL_RAMP, ramp
 
 _FALSE_ALARMS = 0.1  # of the rows beyond a lowered cutoff, the share that the law may account for
 _LEAST_EXCESS = 0.02  # of the rows: fewer are a tail that is a little longer than the law's
@@ -66,12 +66,6 @@ class WeighedFamily(Family):
 
     def tail_weights(self, scores: Floats) -> Floats:
         return (self.surprise or Surprise()).weights(scores)
-
-
-def ramp(scores: Floats, cutoff: Floats | float) -> Floats:
-    """1 up to the cutoff, and then falling to 0: the faster, the lower the cutoff is."""
-    end = np.interp(cutoff, *np.transpose([TIGHT_RAMP, USUAL_RAMP]))
-    return np.clip((end - np.nan_to_num(np.abs(scores), nan=np.inf)) / (end - cutoff), 0, 1)
 
 
 def _cutoff(scores: Floats) -> float:

@@ -111,6 +111,10 @@ class SubsetFit(DataFit):
         self.total, self.rows, self._classical = trimmed.total, rows, trimmed.classical
         self._multiplier = len(rows) / np.count_nonzero(rows)
 
+    @property
+    def convex(self) -> bool:
+        return self._classical.convex
+
     def _counted(self, eta: Floats) -> Bools:
         return self.rows
 

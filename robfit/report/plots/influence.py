@@ -116,7 +116,7 @@ def _curves(estimate: Estimate, expansion: Expansion, number: int) -> list[tuple
     z = z + np.outer(
         [1, 0, 0], (estimate.columns.centre[basis.numbers] - basis.centre) / basis.spread
     )
-    parts = expansion.influence(z, np.array([1.0, 1, 0]), np.array([0.0, 0, 1]))
+    parts = expansion.influence(z * np.array([[1.0], [1], [0]]), np.array([0.0, 0, 1]))
     at_centre, per_step, per_weight = parts[:, np.searchsorted(basis.numbers, number)]
     curves = []
     for probe in probes(datafit.family, ahead, np.sort(sample.weights)[len(sample) // 2]):
