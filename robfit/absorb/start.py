@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from robfit.absorb.columns import cleaned, demeaned
 from robfit.arrays import Floats, Ints
@@ -19,7 +20,7 @@ from robfit.start.curvature import with_far_rows
 from robfit.start.dense import AS_WELL, reconsidered
 from robfit.start.extremes import saturating_rows
 from robfit.start.held_out import ROWS_A_COLUMN
-from robfit.start.initial import initial_estimate
+from robfit.start.initial import SEARCH_ROWS, initial_estimate
 from robfit.start.refinement import Start, refine, row_weights
 from robfit.start.subsets import subsample
 
@@ -149,9 +150,9 @@ def _on_pairs(data: Data, groups: Groups, settings: Settings) -> Start:
     Unlike medians they are linear, and unlike means they let a wrong row spoil only two.
     """
     codes, sample = groups.codes[groups.order[0]], data.sample
-    order = np.argsort(codes, kind="stable")
+    order = csr_array((np.ones(len(codes), bool), (codes, np.arange(len(codes))))).indices
     places = np.flatnonzero(np.diff(codes[order]) == 0)
-    places = places[:: len(places) // max(_MOST_ROWS, 20 * data.x.shape[1]) + 1]
+    places = places[:: len(places) // max(SEARCH_ROWS, 20 * data.x.shape[1]) + 1]
     first, second, y = order[places], order[places + 1], sample.y - sample.offset
     weights = 1 / (1 / sample.weights[first] + 1 / sample.weights[second])
     pairs = Sample.plain(y[first] - y[second], weights, np.zeros(len(first)))
@@ -196,11 +197,11 @@ def _slopes(start: Start) -> Solution:
 
 
 def _differ(data: Data, start: Start, other: Start) -> bool:
-    """By the smaller scale of the two in a hundredth of the rows?"""
+    """In scale by half, or by the smaller scale in a hundredth of the rows?"""
     gaps = (_slopes(other).predict(data.x) - start.fit.coef.predict(data.x)) ** 2
     scale = min(start.family.scale, other.family.scale)
     precision = start.family.working(data.sample, start.fit.eta)[0] / scale**2
-    return bool(np.mean(gaps * precision > 1) > 0.01)
+    return bool(2 * scale < start.family.scale or np.mean(gaps * precision > 1) > 0.01)
 
 
 def _is_better(data: Data, new: Start, old: Start) -> bool:

@@ -13,7 +13,7 @@ def duplicates(columns: Columns, slopes: Floats, preferred: Ints) -> Ints:
     """
     z, sizes = columns.matrix, np.diff(columns.starts)
     single = columns.starts[:-1][(sizes == 1) & (columns.ranks > 0)]
-    keys = np.abs(z.correlate(np.sin(np.arange(z.rows) ** 2.0 + 1)))[single]
+    keys = np.abs(z.correlate(np.random.default_rng(0).uniform(-1, 1, z.rows)))[single]
     order = np.argsort(keys)
     close = np.diff(keys[order]) <= 1e-10 * columns.lengths[single[order[1:]]]
     repeated = []

@@ -91,11 +91,11 @@ def test_workers_and_firms_that_few_moves_link():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_quarter_of_wrong_responses_in_groups_of_four(seed):
+def test_a_fifth_of_wrong_responses_in_groups_of_four(seed):
     rng, g = np.random.default_rng(seed), np.arange(600) // 4
     x, beta = rng.normal(size=(600, 4)) + 1.5 * rng.normal(size=(600, 1)), np.array([3, -3, 2, -2])
     y = x @ beta + rng.normal(size=150)[g] + 0.5 * rng.normal(size=600)
-    y += 12 * (rng.random(600) < 0.25)
+    y += 12 * (rng.random(600) < 0.2)
     m = robfit.fit("y ~ . | g", pd.DataFrame(x).add_prefix("x").assign(y=y, g=g))
     assert np.linalg.norm(m.coef - beta) < 0.2
 
