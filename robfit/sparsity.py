@@ -9,6 +9,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import csc_array, csr_array, hstack, issparse, vstack
 
 from robfit.arrays import Bools, Floats, Ints
@@ -87,6 +88,13 @@ def values(x: Any) -> Floats:
 def entry_counts(x: Any) -> Ints:
     """How many cells of each column are not 0."""
     return np.diff(x.indptr) if issparse(x) else np.count_nonzero(x, axis=0)
+
+
+def entry_sizes(x: Any) -> Floats:
+    """The median size of each sparse column's entries; infinite if it has none."""
+    places = np.arange(x.shape[1])
+    medians = pd.Series(np.abs(x.data)).groupby(by_entry(x, places)).median()
+    return medians.reindex(places, fill_value=np.inf).to_numpy()
 
 
 def by_entry(x: Any, by_column: np.ndarray) -> np.ndarray:

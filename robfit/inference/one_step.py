@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
 from robfit.arrays import Bools, Floats, Ints
 from robfit.inference.basis import gram, quadratic, root_of_inverse
@@ -25,6 +24,7 @@ from robfit.sparsity import (
     by_entry,
     dense,
     entry_counts,
+    entry_sizes,
     selected,
     with_columns,
     with_values,
@@ -43,9 +43,9 @@ def bounded(x: Any, intercept: bool, exact: Bools) -> Stored:
     A wrong cell in a fitted column shows in its row's residual. In any other it goes unseen.
     """
     if not isinstance(x, np.ndarray):  # a column that is mostly 0 has its median entry as its unit
-        full, places = 2 * entry_counts(x) >= x.shape[0], by_entry(x, np.arange(x.shape[1]))
-        reach = CLIP * pd.Series(np.abs(x.data)).groupby(places).transform("median").to_numpy()
-        rare = with_values(x, np.where(exact[places], x.data, np.clip(x.data, -reach, reach)))
+        full = 2 * entry_counts(x) >= x.shape[0]
+        reach = by_entry(x, np.where(exact, np.inf, CLIP * entry_sizes(x)))
+        rare = with_values(x, np.clip(x.data, -reach, reach))
         others = bounded(dense(x[:, full]), intercept, exact[full])
         return with_columns(rare, np.flatnonzero(full), others)
     cells = Cells.of(x, intercept, clip=True)

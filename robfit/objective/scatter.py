@@ -4,14 +4,13 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-import pandas as pd
 from scipy.linalg import lapack
 from scipy.sparse import issparse
 from scipy.special import chdtr, chdtri, fdtri
 
 from robfit.arrays import Bools, Floats, Ints
 from robfit.objective.scales import NORMAL_MEDIAN, OUTLIER_CUTOFF
-from robfit.sparsity import Stored, by_entry, dense, entry_counts, values
+from robfit.sparsity import Stored, dense, entry_counts, entry_sizes
 
 MOST_ROWS = 2000  # larger data are described by a random subsample
 _FARTHEST = 1e100
@@ -85,10 +84,9 @@ def _rare_columns(x: Stored, columns: Ints) -> tuple[Bools, Floats, Floats]:
     """Which columns of a sparse x are mostly 0; and for those, as `_centre_and_spread` has them."""
     if not issparse(x):
         return np.zeros(len(columns), dtype=bool), np.ones(len(columns)), np.ones(len(columns))
-    x, places = x[:, columns], np.arange(len(columns))
-    medians = pd.Series(np.abs(values(x))).groupby(by_entry(x, places)).median()
+    x = x[:, columns]
     ties = 1 - entry_counts(x) / x.shape[0]
-    return ties > 0.5, medians.reindex(places, fill_value=np.inf).to_numpy() / NORMAL_MEDIAN, ties
+    return ties > 0.5, entry_sizes(x) / NORMAL_MEDIAN, ties
 
 
 def upper_fence(norms: Floats) -> float:

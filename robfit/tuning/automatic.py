@@ -24,7 +24,7 @@ from robfit.tuning.problem import Problem
 from robfit.tuning.rules import Choice, Rule
 
 _FALSE_TERM = 0.01  # what one costs the user, as a share of the mean squared error
-_FEW = 5  # terms that count as false among many real ones
+_FEW = 5  # terms that the path may have lost; and that count as false among many real ones
 _GROWTH = 1.4  # between the sizes of the shrunken candidates
 
 
@@ -84,7 +84,7 @@ def _sets_a_class_apart(problem: Problem, refit: Refit, better: Candidate | None
 def _simplest(problem: Problem, fit: Judged, refit: Refit) -> Candidate | None:
     """The first candidate whose expected error is about the least; None if that is the refit.
 
-    Either the learned fit is right, or the refit's few terms are, and any others are false.
+    Either the learned fit is right, or the likeliest few terms are, and any others are false.
     Their marginal likelihoods give the odds.
     """
     data, columns = problem.data, fit.model.columns
@@ -93,14 +93,16 @@ def _simplest(problem: Problem, fit: Judged, refit: Refit) -> Candidate | None:
         fit, first, data.most_terms, AS_WELL / 10 * fit.noise * fit.counts.sum()
     )
     fits, sizes = Candidates(fit, np.concatenate(steps)), np.cumsum([len(step) for step in steps])
-    sparse, *found = fits.refits(sizes)
-    support, eta = sparse.columns[sparse.columns > 0], refit.eta
+    found = fits.refits(sizes)
+    place = _likeliest(data, fit, found[: _FEW + 1])
+    (sparse, *found), sizes = found[place:], sizes[place:]
+    support, eta = sparse.columns[sparse.columns > 0], fit.eta if place else refit.eta
     chance, missed = (
         learned_chance(problem, fit, support, eta),
         fits.distance(sparse.held_out, fits.learned),
     )
     if chance * missed <= AS_WELL:
-        return None
+        return sparse if place else None
     credible = _sparsity_is_credible(problem, fit, support, eta)
 
     def gain(candidate: Candidate) -> float:
@@ -116,8 +118,17 @@ def _simplest(problem: Problem, fit: Judged, refit: Refit) -> Candidate | None:
         found.append(replace(whole(fit), held_out=fits.learned))
     gains = np.array([gain(candidate) for candidate in found])
     if gains.max(initial=0) <= AS_WELL:
-        return None
+        return sparse if place else None
     return found[np.argmax(gains >= gains.max() - AS_WELL)]
+
+
+def _likeliest(data: Data, fit: Judged, refits: list[Candidate]) -> int:
+    """The first of these, unless another is likelier by more than the best idle term could be."""
+    deviances = [
+        support_deviance(data, fit, each.columns[each.columns > 0], fit.eta) for each in refits
+    ]
+    chance = 2 * np.log(len(data.factors) + 1) + 4
+    return int(np.argmin(deviances + chance * np.arange(len(refits))))
 
 
 def _sparsity_is_credible(problem: Problem, fit: Judged, support: Ints, eta: Floats) -> bool:
