@@ -40,13 +40,13 @@ def initial_estimate(data: Data, settings: Settings, quick: bool = False) -> Sta
     rng = np.random.default_rng(settings.seed)
     part, search = _search(data, settings, rng, quick)
     if settings.family.coupled:
-        start = from_surrogates(data, settings, search)
+        start = from_surrogates(data, settings, search, rng)
         if (coef := _within_clusters(data, start.fit.coef)) is not start.fit.coef:
             start = refine(data, settings, coef, start.family)
         return _with_learned(data, settings, part, search, start, quick)
     if not data.factors.any() and search.cells.numbers is None:
         return _unpenalized_start(data, settings, part, search, rng)
-    found = search.run()
+    found = search.run(rng)
     start = _from_search(data, settings, part, search, found, quick)
     if (dense := start.learned) and len(dense.model.active) > data.most_terms and search.crowded:
         # The dense fit ranks the columns better than the search's first steps did.
@@ -65,8 +65,8 @@ def _from_search(
     quick: bool = False,
 ) -> Start:
     def searched(data: Data) -> Solution:
-        again = _search(data, settings, np.random.default_rng(settings.seed), quick)[1]
-        return again.coefficients(again.run())
+        again = _search(data, settings, rng := np.random.default_rng(settings.seed), quick)[1]
+        return again.coefficients(again.run(rng))
 
     coef = with_large_factors(data, settings, search.coefficients(found), searched)
     coef = _within_clusters(data, coef)
@@ -145,7 +145,7 @@ def _unpenalized_start(
     robust = bool(loss.robust and len(search.fixed))
     if robust and family.linear:
         return full_model_start(data, settings, s_start(data, settings, search, rng))
-    coef = search.coefficients(search.run())
+    coef = search.coefficients(search.run(rng))
     if robust and loss.convex and not isinstance(loss, TailWeighted):
         classical = search.coefficients(replace(search, robust=False).null())
         coef = _usual_root(part, settings, coef, classical)

@@ -67,10 +67,16 @@ class Search:
         few = len(self.sample) <= _FEW_ROWS and self._candidates > _MANY_COLUMNS
         return self.thorough and self.family.linear and few and self.cells.numbers is None
 
-    def run(self) -> Candidates:
+    def run(self, rng: np.random.Generator) -> Candidates:
         """The best fit found, alone in its record."""
-        null = self.null()
-        return _better(null, self.descend(self._first_round(null)))
+        null, n = self.null(), len(self.sample)
+        best = _better(null, self.descend(self._first_round(null)))
+        weak = null.criterion[0] - best.criterion[0] < n
+        if self.crowded and weak:
+            second = self.descend(self._second_attempt(null, rng))
+            if best.criterion[0] - second.criterion[0] > n / 2:  # a longer search fits noise too
+                return second
+        return best
 
     def coefficients(self, fit: Candidates) -> Solution:
         return self.cells.to_data(fit.columns[0], fit.coef[0])
@@ -98,6 +104,11 @@ class Search:
             cells = self.cells if self.thorough else None
             kept = subsets.first_subsets(cells, response, trim_response=low < high)
         return self._selected(response, kept, passes=2)
+
+    def _second_attempt(self, null: Candidates, rng: np.random.Generator) -> Candidates:
+        """More passes, under random weights that lead each down another path."""
+        response = np.clip(null.residuals[0], -CLIP, CLIP)
+        return self._selected(response, subsets.shaken(response, rng), passes=4)
 
     def resumed(self, best: Candidates, order: Ints, kept: Floats) -> Candidates | None:
         """A far better fit than `best`, if one is found from the first columns of the order."""

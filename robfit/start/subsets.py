@@ -8,6 +8,7 @@ from robfit.start.cells import Cells
 _SCREENED = 20
 _TAILS = (0.25, 0.4)
 _LATER_TAILS = (0.15, 0.3)
+_SHAKEN_TAILS, _SHAKES = (0.2, 0.3, 0.4), 8
 RARE = 10
 
 
@@ -46,6 +47,12 @@ def around(columns: Floats, fitted: Floats, residuals: Floats) -> Bools:
     """All rows; and without those that a fit's columns, values or residuals single out."""
     distances = [_squares(columns), np.abs(residuals)]
     return _trimmed(distances, [fitted - np.median(fitted), residuals], _LATER_TAILS)
+
+
+def shaken(response: Floats, rng: np.random.Generator) -> Floats:
+    """All rows, and without either tail of the response, each under several random weightings."""
+    kept = _trimmed([], [response], _SHAKEN_TAILS)
+    return np.vstack([kept * rng.lognormal(0, 0.8, len(response)) for _ in range(_SHAKES)])
 
 
 def _trimmed(distances: list[Floats], directions: list[Floats], tails: tuple[float, ...]) -> Bools:

@@ -16,13 +16,15 @@ from robfit.start.refinement import Start, refine
 from robfit.start.search import Search
 
 
-def from_surrogates(data: Data, settings: Settings, search: Search) -> Start:
+def from_surrogates(
+    data: Data, settings: Settings, search: Search, rng: np.random.Generator
+) -> Start:
     """It sets out from the terms that any search finds, and the rows that surprise none."""
     family, columns, kept = settings.family, data.free, np.ones(len(data.sample), dtype=bool)
     problems = zip(family.surrogates(search.sample), family.surrogates(data.sample), strict=True)
     for (simpler, seen), (_, sample) in problems:
         own = replace(search, family=simpler, sample=seen)
-        coef = own.coefficients(own.run())
+        coef = own.coefficients(own.run(rng))
         columns = np.union1d(columns, data.whole_groups(coef.support))
         eta = coef.predict(data.x) + sample.offset
         scores = simpler.estimated(settings.loss, sample, eta, len(coef.columns)).normal_scores(

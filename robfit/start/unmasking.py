@@ -31,7 +31,7 @@ def unmasked(data: Data, settings: Settings, search: Search, start: Start) -> St
     if not narrower(strict):
         return start
     search = replace(search, family=strict)
-    coef = search.coefficients(search.run())
+    coef = search.coefficients(search.run(np.random.default_rng(settings.seed)))
     other = refine(data, settings, coef, settings.family)
     likelier = narrower(other.family) and _deviance(data, other) < _deviance(data, start)
     return other if likelier else start

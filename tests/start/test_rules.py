@@ -18,6 +18,12 @@ def test_many_equal_effects_are_found_from_the_learned_fits_ranking():
     assert np.sum(np.array(errors) < 0.5) >= 5
 
 
+@pytest.mark.parametrize("run", [24, 32])
+def test_random_weights_find_terms_whose_correlation_the_bad_rows_cancel(run):
+    sample = SCENARIOS["opposite_slope"](np.random.default_rng([0, run]))
+    assert error_and_oracle(sample).missed == 0
+
+
 def test_a_redescending_loss_rejects_amounts_far_below_their_mean():
     """Their Pearson residuals are bounded, so the loss alone would keep them."""
     sample = SCENARIOS["gamma_leverage"](np.random.default_rng(0))
