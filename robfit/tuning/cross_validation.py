@@ -1,6 +1,6 @@
 """Cross-validation with a bounded prediction loss."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -14,8 +14,9 @@ from robfit.model.data import Data
 from robfit.model.settings import Settings
 from robfit.start.refinement import Start
 from robfit.tuning.adaptive import penalized_problem
-from robfit.tuning.folds import Folds
+from robfit.tuning.folds import OVERFIT, Folds
 from robfit.tuning.leave_one_out import LeaveOneOut
+from robfit.tuning.problem import Problem
 from robfit.tuning.rules import Choice, Rule
 from robfit.tuning.tracing import GRID_SIZE, Tracer
 
@@ -29,7 +30,9 @@ _RISEN = 2.0  # standard errors above the least error
 class CV(Rule):
     """Cross-validation in which no held-out row can cost more than an outlier at the cutoff.
 
-    Each fold finds its own start. Folds are stratified by class for the binomial family.
+    Each fold finds its own start. If those predict their held-out rows with a scale over 1.2 times
+    that of the whole data's start, the fit takes the larger scale. Folds are stratified by class
+    for the binomial family.
 
     Parameters
     ----------
@@ -88,6 +91,9 @@ class CV(Rule):
         problem = penalized_problem(data, settings, start)
         single = self.folds is None and LeaveOneOut.suits(problem)
         folds = LeaveOneOut() if single else Folds(problem, self._assigned(data, settings))
+        estimated = settings.family.linear and settings.loss.robust and settings.scale is None
+        if estimated and isinstance(folds, Folds):  # with few rows, a start's scale may be short
+            problem = _rescaled(problem, folds.held_out_scale())
         tracer, size = Tracer(problem), GRID_SIZE
         for _ in range(_MOST_EXTENSIONS + 1):
             error, se = _until_risen(folds, tracer, grid := tracer.grid(size, spanning=GRID_SIZE))
@@ -130,6 +136,14 @@ class CV(Rule):
                     'others have none to learn from. Change the folds, or use lam="ebic".'
                 )
         return fold_of
+
+
+def _rescaled(problem: Problem, scale: float) -> Problem:
+    start = problem.start
+    if scale <= OVERFIT * start.family.scale:
+        return problem
+    start = replace(start, family=replace(start.family, scale=scale))
+    return penalized_problem(problem.data, problem.settings, start)
 
 
 def _until_risen(folds: Folds | LeaveOneOut, tracer: Tracer, grid: Floats) -> tuple[Floats, Floats]:

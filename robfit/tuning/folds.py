@@ -22,7 +22,7 @@ from robfit.tuning.problem import Problem
 from robfit.tuning.sketch import Drawn, Sketch
 from robfit.tuning.tracing import Tracer
 
-_OVERFIT = 1.2  # two starts' scales that differ by less are alike
+OVERFIT = 1.2  # two starts' scales that differ by less are alike
 _LOOSE = 2.0  # a dense start's scale, times this, still leaves nearly every row some weight
 _REJECTED, _KEPT = 0.05, 0.5  # robustness weights; on a row between them, starts may well differ
 _MOST_MISSED, _MOST_LOST = 1e-3, 0.05  # shares of the rows: outliers kept, and others rejected
@@ -37,13 +37,25 @@ class Folds:
         self._settings = replace(problem.settings, loss=problem.datafit.loss)
         standard = Standard.of(problem.data, problem.start)
         tasks = [(fold, standard) for fold in range(len(self._sizes))]
-        self._starts, self._screened = zip(*self._each(_start, tasks), strict=True)
+        self._starts, self._close, self._screened = zip(*self._each(_start, tasks), strict=True)
         self._drawn = [Drawn([])] * len(tasks)
 
     def _each(self, function: Callable[[Shared, Any], Any], tasks: list[Any]) -> list[Any]:
         settings = self._settings
         shared = (self._data, settings.in_worker(), self._fold_of)
         return run_tasks(function, shared, tasks, settings.n_jobs, settings.progress, "folds")
+
+    def held_out_scale(self) -> float:
+        """The scale of the starts' errors on the rows that they did not see.
+
+        Starts that fit far less closely than a dense one say nothing of it. If most do, this is 0.
+        """
+        if (rows := np.array(self._close)[self._fold_of]).mean() <= 0.5:
+            return 0.0
+        sample, eta = self._data.sample, self._data.sample.offset.copy()
+        for fold, start in enumerate(self._starts):
+            eta += np.where(self._fold_of == fold, start.fit.coef.predict(self._data.x), 0)
+        return float(reweighted_scale(self._settings.family.deviance_residuals(sample, eta)[rows]))
 
     def errors(self, tracer: Tracer, grid: Floats, most: float) -> tuple[Floats, Floats]:
         """The mean prediction loss at each lambda, and its standard error over the folds.
@@ -91,7 +103,7 @@ class Standard:
         whole, own = self.weights[rows], start.weights / train.sample.weights
         missed = np.mean((whole < _REJECTED) & (own > _KEPT))
         lost = np.mean((own < _REJECTED) & (whole > _KEPT))
-        close = _scale(train, start) <= (_LOOSE if self.dense else _OVERFIT) * self.scale
+        close = _scale(train, start) <= (_LOOSE if self.dense else OVERFIT) * self.scale
         return bool(close and missed <= _MOST_MISSED and lost <= _MOST_LOST)
 
 
@@ -101,10 +113,11 @@ def _scale(data: Data, start: Start) -> float:
     return max(float(reweighted_scale(residuals, start.fit.rank)), start.family.scale)
 
 
-def _start(shared: Shared, task: tuple[int, Standard]) -> tuple[Start, ScreenedFold]:
+def _start(shared: Shared, task: tuple[int, Standard]) -> tuple[Start, bool, ScreenedFold]:
     """A start from the fold's training rows alone: the first to meet the standard, of ever dearer.
 
-    So the whole data's start decides only how hard the fold searches.
+    So the whole data's start decides only how hard the fold searches. Also returns whether the
+    start is close enough to judge that one's scale by.
     """
     (data, settings, fold_of), (fold, standard) = shared, task
     rows = fold_of != fold
@@ -115,8 +128,9 @@ def _start(shared: Shared, task: tuple[int, Standard]) -> tuple[Start, ScreenedF
             start = reconsidered(with_spread(train, start), settings, start)
         if not standard.met(train, rows, start):
             start = initial_estimate(train, settings)
+    close = start.dense or not standard.dense or _scale(train, start) <= OVERFIT * standard.scale
     start = replace(start, learned=None)  # which holds a copy of the design
-    return start, ScreenedFold.of(data, ~rows, train, test)
+    return start, close, ScreenedFold.of(data, ~rows, train, test)
 
 
 def _held_out(

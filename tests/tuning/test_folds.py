@@ -102,3 +102,15 @@ def test_leaving_rows_out_chooses_as_well_as_folds_beside_outliers_and_factors()
     assert "leave-one-out" in str(single.summary()) and "10-fold" in str(folds.summary())
     errors = [np.mean(np.square(m.fitted - mean)) for m in (single, folds)]
     assert errors[0] < 1.1 * errors[1]
+
+
+def test_the_folds_scale_helps_a_shrunken_fit_of_many_weak_effects():
+    gains, beta = [], 0.2 * (np.arange(40) < 30)
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=(100, 40))
+        y = x @ beta + rng.normal(size=100)
+        chosen = robfit.fit_matrix(x, y, penalty="enet", lam="cv")
+        given = robfit.fit_matrix(x, y, penalty="enet", lam=chosen.lam)
+        gains.append(np.linalg.norm(given.coef[1:] - beta) / np.linalg.norm(chosen.coef[1:] - beta))
+    assert np.mean(gains) > 1.01
