@@ -65,7 +65,8 @@ def absorbed_start(data: Data, groups: Groups, settings: Settings) -> tuple[Data
     data, start = _refined(rough, groups, settings, coef, eta, family)
     found = _searched(_completed(data, groups, settings, start)[0] if crowded else data, settings)
     share, variance = groups.rank / own.count, crowded * start.variance
-    second = _on_pairs(rough, groups, settings) if settings.loss.robust and family.linear else found
+    paired = settings.loss.robust and family.linear and len(own) - groups.rank > len(data.free) + 2
+    second = _on_pairs(rough, groups, settings) if paired else found
     if _differ(data, start, second):
         eta = effects_at(own.offset + (coef := _slopes(second)).predict(given))
         other = _refined(data, groups, settings, coef, eta, start.family)
@@ -150,7 +151,8 @@ def _on_pairs(data: Data, groups: Groups, settings: Settings) -> Start:
     Unlike medians they are linear, and unlike means they let a wrong row spoil only two.
     """
     codes, sample = groups.codes[groups.order[0]], data.sample
-    order = csr_array((np.ones(len(codes), bool), (codes, np.arange(len(codes))))).indices
+    members = csr_array((np.ones(len(codes), bool), (codes, np.arange(len(codes)))))
+    order = members.indices  # the rows by group, by a counting sort
     places = np.flatnonzero(np.diff(codes[order]) == 0)
     places = places[:: len(places) // max(SEARCH_ROWS, 20 * data.x.shape[1]) + 1]
     first, second, y = order[places], order[places + 1], sample.y - sample.offset

@@ -110,3 +110,8 @@ def test_bad_leverage_among_correlated_strong_effects_in_small_groups(seed):
     x[bad, 0] += 4
     m = robfit.fit("y ~ . | g", pd.DataFrame(x).add_prefix("x").assign(y=y, g=g))
     assert np.linalg.norm(m.coef - beta) < 0.3
+
+
+def test_two_pairs_suffice_for_one_slope():
+    data = {"x": [0, 1, 0, 2], "y": [0, 1.1, 5, 6.9], "g": [0, 0, 1, 1]}
+    assert robfit.fit("y ~ x | g", data, penalty="none").coef["x"] == pytest.approx(1, abs=0.11)
