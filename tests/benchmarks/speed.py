@@ -175,7 +175,7 @@ def sparse_races():
     )
     theirs = in_r("fixest", f"summary(feols({formula}, X, nthreads = 1))", setup)
     work = "Fixed effects, 1,000,000 rows, 50,020 levels", partial(grouped, 10**6, 3, [50000, 20])
-    yield Race(*work, whole_fit(formula=formula), "feols", theirs, None)
+    yield Race(*work, whole_fit(formula=formula), "feols", theirs, 10)
 
 
 def cross_validation_races():
