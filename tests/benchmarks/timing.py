@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-LONG_RUN, PATIENCE = 4.0, 100.0  # seconds
+LONG_RUN, PATIENCE = 10.0, 100.0  # seconds
 EFFECTS = {0: 1.5, 1: 0.5, 3: 1.0, 6: 1.5, 10: 1.0}
 
 
