@@ -259,7 +259,7 @@ def of_path(path):
     }
 
 
-def of_fit(model):
+def of_fit(model, refit=True):
     """What a fit refuses to compute is left out."""
     by_row = ("fitted", "residuals", "robustness_weights", "leverage_weights")
     found = {name: array(getattr(model, name)) for name in ("coef", "penalized_coef", *by_row)}
@@ -270,8 +270,7 @@ def of_fit(model):
         "diagnostics": lambda: array(model.diagnostics()),
         "vcov": lambda: array(model.vcov("hc0")),
         "outliers": lambda: np.array([str(label) for label in model.outliers().index], dtype=str),
-        "update.nobs": lambda: model.update().nobs,
-    }
+    } | ({"update.nobs": lambda: model.update().nobs} if refit else {})
     for name, compute in computed.items():
         with suppress(robfit.RobfitError):
             found[name] = compute()

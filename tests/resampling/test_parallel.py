@@ -1,5 +1,6 @@
 """The joblib path on this machine."""
 
+import gc
 import io
 import os
 import threading
@@ -105,6 +106,7 @@ def test_tasks_within_a_task_stay_in_its_worker():
 @pytest.mark.parametrize(("threads", "seconds", "most"), [(False, 60, 0), (True, 0.2, 20)])
 def test_ctrl_c_ends_the_work(tmp_path, threads, seconds, most):
     shared = (os.getpid(), tmp_path, seconds)
+    gc.collect()  # or the signal could land in an earlier pool's finalizer, and be lost
     with pytest.raises(KeyboardInterrupt):
         run_tasks(tasks.interrupt, shared, range(200), 2, False, "", threads)
     assert len(list(tmp_path.iterdir())) <= most

@@ -1,5 +1,7 @@
 """The default fit on contaminated data, against least squares on the true terms and good rows."""
 
+from itertools import islice
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,8 +13,9 @@ from tests.support.scenarios import SCENARIOS, error_and_oracle
 
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_the_error_is_near_the_oracles(name):
-    runs = [error_and_oracle(SCENARIOS[name](np.random.default_rng(seed))) for seed in range(3)]
-    assert np.median([run.error / run.oracle for run in runs]) < 2  # a broken fit has 5 or more
+    runs = (error_and_oracle(SCENARIOS[name](np.random.default_rng(seed))) for seed in range(3))
+    good = (run for run in runs if run.error < 2 * run.oracle)  # a broken fit has 5 or more
+    assert len(list(islice(good, 2))) == 2  # of three
 
 
 def test_hbk_flags_the_bad_leverage_points_alone():

@@ -26,14 +26,18 @@ def test_any_options_open_whole_and_can_be_stored_again(name, monkeypatch):
     if name.endswith("lambda"):
         monkeypatch.setattr(sys.modules["__main__"], "bend", lambda v: v * abs(v), raising=False)
     case = WIDE[name]
+    # Format 1's case is stored again in format 2 here, so its refit serves for both.
+    refit = name[0] == "1" or f"1{name[1:]}" not in WIDE
     result = pickle.loads(pickle.dumps(pickle.loads(case["pickle"])))
     found = {"predictions": array(result.predict(case["data"], **case["predict"]))}
     if isinstance(result, robfit.Fit):
-        found |= of_fit(result)
+        found |= of_fit(result, refit)
         assert str(result.summary())
     elif isinstance(result, robfit.Path):
         found |= of_path(result) | {"scale": result.scale}
     for key, expected in case["expected"].items():
+        if key == "update.nobs" and not refit:
+            continue
         if expected is None or np.asarray(expected).dtype.kind == "U":
             np.testing.assert_array_equal(found[key], expected, key)
         else:
